@@ -1,0 +1,3 @@
+from wavegauge_cli.main import main
+
+raise SystemExit(main())

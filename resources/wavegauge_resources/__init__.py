@@ -1,0 +1,1 @@
+"""Private. Data only: GPU tables, metrics, scenarios, the probe, templates and examples."""

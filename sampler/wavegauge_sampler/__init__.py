@@ -1,0 +1,1 @@
+"""Where new traces come from: the simulator, hardware capture and counter planning."""

@@ -1,0 +1,39 @@
+"""Numba for the loops that are sequential by nature, imported only when one first runs."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_waiting_helpers: list[Callable[..., Any]] = []
+
+
+def compiled(*, bounds_check: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Compiles on the first call and keeps the result on disk. Parsers turn `bounds_check` on."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @cache
+        def machine_code() -> Any:
+            import numba
+            from numba.extending import register_jitable
+
+            while _waiting_helpers:
+                register_jitable(boundscheck=True)(_waiting_helpers.pop())
+            return numba.njit(cache=True, nogil=True, boundscheck=bounds_check)(function)
+
+        @wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            result: R = machine_code()(*args, **kwargs)
+            return result
+
+        return call
+
+    return decorate
+
+
+def compiled_helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Lets compiled functions of the same module call this one, with bounds checks on."""
+    _waiting_helpers.append(function)
+    return function

@@ -1,0 +1,1 @@
+"""Private. Writes traces in other programs' formats."""

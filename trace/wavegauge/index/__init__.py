@@ -1,0 +1,1 @@
+"""Private. Answers what lies under each pixel, at a cost that follows the pixels."""

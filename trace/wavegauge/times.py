@@ -1,0 +1,68 @@
+"""Times as users read and type them."""
+
+import re
+from decimal import Decimal
+
+from wavegauge.errors import WavegaugeError
+from wavegauge.model import TimeUnit, Trace
+
+NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_TIME = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(s|ms|us|µs|μs|ns|cycles?|cyc)?\s*", re.I)
+
+
+def format_ticks(ticks: float, unit: TimeUnit = "ns") -> str:
+    """Three significant digits or so, for prose."""
+    if unit == "cycles":
+        return f"{ticks:,.0f} cycles"
+    name, size = next((item for item in NS_PER_UNIT.items() if abs(ticks) >= item[1] * 0.9995), ("ns", 1))
+    value = ticks / size
+    decimals = 0 if abs(value) >= 99.95 or (size == 1 and value % 1 == 0) else 1 if abs(value) >= 9.995 else 2
+    return f"{value:,.{decimals}f} {name}"
+
+
+def format_exact(ticks: int, unit: TimeUnit = "ns") -> str:
+    """Every digit."""
+    if unit == "cycles":
+        return f"{ticks:,} cycles"
+    name, size = next((item for item in NS_PER_UNIT.items() if abs(ticks) >= item[1]), ("ns", 1))
+    return f"{(Decimal(int(ticks)) / size).normalize():,f} {name}"
+
+
+def parse_ticks(text: str, trace: Trace) -> int:
+    """A time such as 1.5ms or 400cycles. A bare number is in the trace's own unit."""
+    match = _TIME.fullmatch(text)
+    if not match:
+        raise WavegaugeError(f"{text!r} is not a time: write it like 250ns, 1.5us, 2ms or 400cycles")
+    value, unit = Decimal(match[1]), re.sub("[µμ]", "u", (match[2] or trace.time_unit).lower())
+    if unit in NS_PER_UNIT:
+        if trace.time_unit == "cycles":
+            raise WavegaugeError(f"this trace has no clock rate, so give {text!r} in cycles")
+        return round(value * NS_PER_UNIT[unit])
+    if trace.time_unit == "cycles":
+        return round(value)
+    if trace.clock_hz is None:
+        raise WavegaugeError(f"this trace has no clock rate, so give {text!r} in ns, us, ms or s")
+    return round(value * 10**9 / Decimal(trace.clock_hz))
+
+
+def parse_range(text: str, trace: Trace) -> tuple[int, int]:
+    """START:END, counted from the trace's first record, as ticks on its axis. Either may be left out."""
+    parts = re.split(r":|\.\.", text)
+    if len(parts) != 2:
+        raise WavegaugeError(f"{text!r} is not a range: write it like 10us:250us")
+    origin, last = trace.span_ticks
+    start = origin + parse_ticks(parts[0], trace) if parts[0].strip() else origin
+    end = origin + parse_ticks(parts[1], trace) if parts[1].strip() else last
+    if start >= last:
+        length = format_exact(last - origin, trace.time_unit)
+        raise WavegaugeError(f"the range {text} starts after the trace, which lasts {length}")
+    if end <= start:
+        raise WavegaugeError(f"the range {text} must end after it starts")
+    return start, min(end, 2 * last - origin)
+
+
+def time_keys(unit: TimeUnit, **ticks: object) -> dict[str, object]:
+    """JSON entries NAME_ns. For a trace in cycles those are null, and NAME_cycles holds the value."""
+    if unit == "ns":
+        return {f"{name}_ns": value for name, value in ticks.items()}
+    return {f"{name}_ns": None for name in ticks} | {f"{name}_cycles": v for name, v in ticks.items()}
