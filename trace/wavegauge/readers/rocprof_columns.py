@@ -1,0 +1,121 @@
+"""Dispatch and counter columns as rocprof v1 and v2, Omniperf and rocprof-compute spell them."""
+
+import re
+
+import numpy as np
+
+from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.model import Counters, Dispatches, DispatchFlag
+from wavegauge.readers.passes import Launches
+from wavegauge.readers.source import Context
+from wavegauge.readers.text_table import RuinedTimesError, TextTable
+
+KERNEL = ("kernel_name", "kernelname")
+START = ("start_timestamp", "beginns")
+END = ("end_timestamp", "endns")
+_GRID = ("grid_size", "grd")
+_SPELLINGS = {
+    "id": ("dispatch_id", "index"),
+    "queue": ("queue_id",),
+    "workgroup_size": ("workgroup_size", "wgr"),
+    "vgprs": ("arch_vgpr", "vgpr"),
+    "agprs": ("accum_vgpr",),
+    "sgprs": ("sgpr",),
+    "lds_bytes": ("lds_per_workgroup", "lds"),
+    "scratch_bytes": ("scratch_per_workitem", "scr"),
+    "wave_size": ("wave_size",),
+}
+_NOT_COUNTERS = frozenset(
+    [
+        *(key for keys in (KERNEL, START, END, _GRID, *_SPELLINGS.values()) for key in keys),
+        *("gpu_id", "queue_index", "pid", "tid", "fbar", "sig", "obj", "dispatchns", "completens"),
+        *("durationns", "correlation_id", "kernel_id", "xcc_index", "counter_name", "counter_value"),
+        *("node", "guid", "stream_id", "key", "unnamed:", ""),
+    ]
+)
+
+
+def read_launches(table: TextTable, source_name: str, context: Context) -> Launches:
+    """One dispatch for each row of the table, in the table's order."""
+    sizes = {name: table.ints(*keys) for name, keys in _SPELLINGS.items()}
+    device_ids, device = np.unique(table.ints("gpu_id"), return_inverse=True)
+    spans = read_spans(table, source_name, context)
+    start, end = spans or (0, 0)
+    submit = _submissions(table) if spans else MISSING
+    dispatches = Dispatches.build(
+        start_ticks=start,
+        end_ticks=end,
+        kernel=table.labels(*KERNEL),
+        device=device,
+        workgroups=workgroup_count(table.ints(*_GRID), sizes["workgroup_size"]),
+        submit_ticks=submit,
+        flags=int(DispatchFlag.PROFILER_REGISTERS),
+        **sizes,
+    )
+    return Launches(dispatches, tuple(device_ids.tolist()), spans is not None)
+
+
+def read_spans(table: TextTable, source_name: str, context: Context) -> tuple[Ints, Ints] | None:
+    """Starts and ends, or None and a diagnostic. A row that lacks either ends before it starts."""
+    try:
+        start, end = table.times(*START), table.times(*END)
+    except RuinedTimesError as error:
+        remedy = "Use the file as the profiler wrote it."
+        context.note("ruined_times", f"{error}. There is no timeline from it.", remedy)
+        return None
+    timed = (start > 0) & (end > 0)
+    if len(table) and not timed.any():
+        context.note(
+            "no_times",
+            f"{source_name} has no start and end times, so there is no timeline from it.",
+            "Capture again with rocprofv3 --kernel-trace, or rocprof --timestamp on.",
+        )
+        return None
+    # `tidy` leaves out and counts such rows, and the caller's row numbers hold until then.
+    return np.maximum(start, 0), np.where(timed, end, MISSING)
+
+
+def workgroup_count(grid: Ints, workgroup_size: Ints) -> Ints:
+    """From a grid in work-items, of one axis or of all in one number."""
+    return np.where((grid >= 0) & (workgroup_size > 0), -(-grid // np.maximum(workgroup_size, 1)), MISSING)
+
+
+def split_instance(name: str) -> tuple[str, int]:
+    """TCC_HIT[3] is ("TCC_HIT", 3); without brackets the instance is MISSING."""
+    found = re.fullmatch(r"(.*)\[(\d{1,9})\]", name)
+    return (found[1], int(found[2])) if found else (name, MISSING)
+
+
+def counter_columns(table: TextTable) -> dict[str, str]:
+    """Key to name as written, for each column that is a counter and not a leftover of a join (obj_3)."""
+    return {
+        key: name
+        for key, name in zip(table.header.keys, table.header.names, strict=True)
+        if re.sub(r"([_.]\d+|_[xy])+$", "", key) not in _NOT_COUNTERS
+    }
+
+
+def wide_counters(table: TextTable) -> Counters:
+    """The values in a table with a column for each counter. `dispatch` holds its rows; blanks are left out."""
+    columns = counter_columns(table)
+    if not columns:
+        return Counters.build()
+    values = np.stack([table.floats(key) for key in columns])
+    present = np.isfinite(values)
+    column, row = np.nonzero(present)
+    names, instances = zip(*map(split_instance, columns.values()), strict=True)
+    return Counters.build(
+        dispatch=row,
+        name=Labels.coded(column, names),
+        instance=np.array(instances, np.int32)[column],
+        value=values[present],
+    )
+
+
+def _submissions(table: TextTable) -> Ints | int:
+    try:
+        submit = table.times("dispatchns")
+    except RuinedTimesError:
+        return MISSING
+    # rocprofv2 writes 0 when it imitates v1's columns.
+    return np.where(submit > 0, submit, MISSING)
