@@ -68,7 +68,7 @@ def take(values: NDArray[Any], rows: Ints | Bools | slice) -> NDArray[Any]:
     """`values[rows]`, keeping a constant column free of cost."""
     if isinstance(rows, slice) or not is_constant(values):
         return values[rows]
-    return np.broadcast_to(values[0], np.count_nonzero(rows) if rows.dtype == np.bool_ else len(rows))
+    return np.broadcast_to(values[0], int(rows.sum()) if rows.dtype == np.bool_ else len(rows))
 
 
 @dataclass(frozen=True, eq=False)

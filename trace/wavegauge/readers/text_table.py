@@ -202,8 +202,8 @@ class TextTable:
             if any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in self._table.columns):
                 return mark
         raise WavegaugeError(
-            f"{self._source.path}: {name} has the value {unsettled}, which may be a fraction or in thousands. "
-            "Save the file with commas between fields and no thousands separators."
+            f"{self._source.path}: {name} has the value {unsettled}, which may be a fraction or in "
+            "thousands. Save the file with commas between fields and no thousands separators."
         )
 
     def _parse(self, body: memoryview) -> Any:
