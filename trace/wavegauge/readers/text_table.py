@@ -220,7 +220,7 @@ class TextTable:
                 pa.BufferReader(pa.py_buffer(body if len(body) else b"\n")),
                 arrow_csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
                 arrow_csv.ParseOptions(
-                    self.header.delimiter, newlines_in_values=True, invalid_row_handler=skip
+                    delimiter=self.header.delimiter, newlines_in_values=True, invalid_row_handler=skip
                 ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
             )
