@@ -1,0 +1,49 @@
+"""The flags with which a user corrects a trace, shared by the commands that show occupancy."""
+
+import argparse
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from wavegauge.analysis.overrides import override
+from wavegauge.gpus import find_gpu
+from wavegauge.model import Trace
+from wavegauge.readers.loading import load
+
+
+def add_override_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("corrections to the trace")
+    group.add_argument(
+        "--gpu", metavar="NAME|FILE", help="the GPU it ran on: a product, a target or a .toml description"
+    )
+    group.add_argument(
+        "--registers",
+        type=_kernel_registers,
+        action="append",
+        metavar="KERNEL=VGPRS[+AGPRS]",
+        help="the compiler's counts for the kernels whose name contains KERNEL; may be repeated",
+    )
+    group.add_argument(
+        "--trust-registers", action="store_true", help="use register counts exactly as they were recorded"
+    )
+
+
+def overrides_from(args: argparse.Namespace) -> Callable[[Trace], Trace]:
+    """The corrections that the flags ask for. A wrong GPU name fails here, before a long load."""
+    if args.gpu is not None:
+        find_gpu(args.gpu)
+    return partial(
+        override, gpu=args.gpu, registers=dict(args.registers or ()), trust_registers=args.trust_registers
+    )
+
+
+def load_with_overrides(path: Path, args: argparse.Namespace) -> Trace:
+    return overrides_from(args)(load(path))
+
+
+def _kernel_registers(text: str) -> tuple[str, tuple[int, int]]:
+    match = re.fullmatch(r"\s*(.+?)\s*=\s*(\d{1,9})\s*(?:\+\s*(\d{1,9})\s*)?", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"write it like gemm=128 or gemm=128+64, not {text!r}")
+    return match[1], (int(match[2]), int(match[3] or 0))

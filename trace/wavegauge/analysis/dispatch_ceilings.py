@@ -1,0 +1,139 @@
+"""The ceiling of every dispatch in a trace, allowing for what profilers misreport."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wavegauge import gpus
+from wavegauge.analysis.ceiling import LIMITERS, Kernel, allocation, workgroup_limits
+from wavegauge.columns import MISSING, Bools, Ints
+from wavegauge.gpus import Target
+from wavegauge.model import Device, Diagnostic, Dispatches, DispatchFlag, Trace
+
+NAME_THE_GPU = "Name the GPU with --gpu, as in --gpu MI300X, or describe it in a file: --gpu my-gpu.toml."
+_GIVE_REGISTERS = "Give the compiler's counts with --registers KERNEL=VGPRS[+AGPRS]"
+_OLD_ROCPROF_FORMATS = ("rocprof-v1", "rocprof-compute")
+
+
+@dataclass(frozen=True, eq=False)
+class Ceilings:
+    """One entry for each row of `Trace.dispatches`, in the device's unit. `MISSING` where unknown."""
+
+    waves_per_workgroup: Ints
+    waves_per_cu: Ints
+    """From the resources that were recorded: only an upper bound where `known` is false."""
+    limiter: Ints
+    """An index into `LIMITERS`."""
+    known: Bools
+    """Registers were recorded, or could not lower the ceiling whatever they were."""
+    vgprs: Ints
+    """Corrected."""
+    diagnostics: tuple[Diagnostic, ...]
+
+    def limiter_name(self, row: int) -> str | None:
+        return LIMITERS[self.limiter[row]] if self.known[row] else None
+
+
+def ceilings(trace: Trace) -> Ceilings:
+    table = trace.dispatches
+    per_workgroup, waves, limiter = (np.full(len(table), MISSING, np.int32) for _ in range(3))
+    known, vgprs = np.zeros(len(table), np.bool_), np.array(table.vgprs)
+    notes: list[Diagnostic] = []
+    for index, device in enumerate(trace.devices):
+        rows = np.flatnonzero(table.device == index)
+        target = gpus.limits_of(device)
+        notes += _description_notes(device, target, len(rows), has_waves=len(trace.waves) > 0)
+        rows = rows[table.workgroup_size[rows] > 0]
+        mine = table.take(rows)
+        if target is None:
+            wave_size = np.where(mine.wave_size > 0, mine.wave_size, device.wave_size or MISSING)
+            per_workgroup[rows] = np.where(wave_size > 0, -(-mine.workgroup_size // wave_size), MISSING)
+            continue
+        kernel = _corrected(trace.format, target, mine, _kernel(mine, device), notes)
+        limits = workgroup_limits(target, kernel)
+        workgroups = limits.min(axis=0)
+        notes += _cannot_launch_note(mine, workgroups == 0, target)
+        vgprs[rows], per_workgroup[rows] = kernel.vgprs, allocation(target, kernel).waves
+        halves = np.where(kernel.cu_mode & (target.unit == "WGP"), 2, 1)
+        waves[rows] = np.where(workgroups > 0, workgroups * per_workgroup[rows] * halves, MISSING)
+        limiter[rows] = np.where(workgroups > 0, limits.argmin(axis=0), MISSING)
+        known[rows] = (workgroups == 1) | ((workgroups > 0) & (mine.vgprs > 0))
+    return Ceilings(per_workgroup, waves, limiter, known, vgprs, tuple(notes))
+
+
+def kernel_of(trace: Trace, found: Ceilings, row: int) -> Kernel:
+    """One dispatch's resources, corrected, as plain numbers."""
+    table = trace.dispatches.take(slice(row, row + 1))
+    kernel = replace(_kernel(table, trace.devices[table.device[0]]), vgprs=found.vgprs[row : row + 1])
+    return Kernel(**{name: values[0].item() for name, values in vars(kernel).items()})
+
+
+def _kernel(table: Dispatches, device: Device) -> Kernel:
+    return Kernel(
+        table.workgroup_size,
+        table.vgprs,
+        table.agprs,
+        table.sgprs,
+        table.lds_bytes,
+        np.where(table.wave_size > 0, table.wave_size, device.wave_size or MISSING),
+        table.flags & DispatchFlag.CU_MODE != 0,
+    )
+
+
+def _corrected(
+    trace_format: str, target: Target, table: Dispatches, kernel: Kernel, notes: list[Diagnostic]
+) -> Kernel:
+    """Some profilers decode a register count in steps of 4 where the hardware's step is 8."""
+    suspect = (table.flags & DispatchFlag.PROFILER_REGISTERS != 0) & (table.vgprs > 0)
+    if not target.agprs_share_file or not suspect.any() or (table.agprs[suspect] > 0).any():
+        return kernel
+    no_agpr_column = bool((table.agprs[suspect] == MISSING).all())
+    if target.name == "gfx950":
+        cause = "On gfx950, profilers from before May 2026 report half of a kernel's registers and no AGPRs"
+    elif no_agpr_column and trace_format in _OLD_ROCPROF_FORMATS:
+        cause = f"On {target.name}, rocprof from before ROCm 5.3 appears to report half of the registers"
+    else:
+        if no_agpr_column:
+            message = "The profiler did not record AGPRs, so a kernel that uses them has a lower ceiling."
+            notes.append(Diagnostic("agprs_not_recorded", message, f"{_GIVE_REGISTERS}.", int(suspect.sum())))
+        return kernel
+    doubled = replace(kernel, vgprs=np.where(suspect, 2 * table.vgprs.astype(np.int64), table.vgprs))
+    if (workgroup_limits(target, doubled)[LIMITERS.index("vgprs")][suspect] == 0).any():
+        return kernel  # A kernel that ran would not have fitted, so this profiler is not one of those.
+    proof = (
+        "This file has counts that the hardware cannot allocate"
+        if (table.vgprs[suspect] % target.vgpr_granule).any()
+        else "This file looks like that, though it does not give the profiler's version"
+    )
+    remedy = f"{_GIVE_REGISTERS}, or keep the recorded ones with --trust-registers."
+    message = f"{cause}. {proof}, so ceilings use twice the recorded VGPRs."
+    notes.append(Diagnostic("registers_doubled", message, remedy, int(suspect.sum())))
+    return doubled
+
+
+def _description_notes(
+    device: Device, target: Target | None, dispatches: int, *, has_waves: bool
+) -> list[Diagnostic]:
+    if not dispatches:
+        return []
+    if target is None:
+        what = device.target or device.name
+        cause = f"No limits are known for {what}" if what else "The trace does not say which GPU it ran on"
+        effect = "" if has_waves else " and no modelled occupancy"
+        return [Diagnostic("unknown_gpu", f"{cause}, so there are no ceilings{effect}.", NAME_THE_GPU)]
+    if not device.cus and not has_waves:
+        message = f"The trace does not say how many {device.unit}s the {device.target} GPU has, "
+        return [Diagnostic("unknown_gpu_size", message + "so there is no modelled occupancy.", NAME_THE_GPU)]
+    return []
+
+
+def _cannot_launch_note(table: Dispatches, impossible: Bools, target: Target) -> list[Diagnostic]:
+    if not impossible.any():
+        return []
+    row = int(impossible.argmax())
+    message = (
+        f"Some dispatches ran although their recorded resources do not fit {target.name}, so they have no "
+        f"ceiling (the first is dispatch {table.id[row]})."
+    )
+    remedy = f"Check the GPU's name (--gpu). {_GIVE_REGISTERS}."
+    return [Diagnostic("resources_do_not_fit", message, remedy, int(impossible.sum()))]

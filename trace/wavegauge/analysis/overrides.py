@@ -1,0 +1,72 @@
+"""What a user knows better than the trace: the GPU, and the kernels' registers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from wavegauge import gpus
+from wavegauge.errors import WavegaugeError
+from wavegauge.kernel_names import full_name, short_names
+from wavegauge.model import Device, DispatchFlag, Trace
+
+_MAX_REGISTERS = 4096
+
+
+def override(
+    trace: Trace,
+    *,
+    gpu: str | None = None,
+    registers: Mapping[str, int | tuple[int, int]] | None = None,
+    trust_registers: bool = False,
+) -> Trace:
+    """A copy of the trace with the user's corrections.
+
+    `gpu` is a product, a target or the path of a GPU file. `registers` maps a kernel's name, or a part
+    of it, to its VGPRs or to (VGPRs, AGPRs). `trust_registers` keeps all other counts as recorded.
+    """
+    if gpu is not None:
+        named = gpus.find_gpu(gpu)
+        trace = replace(trace, devices=tuple(_renamed(device, named) for device in trace.devices))
+    if not registers and not trust_registers:
+        return trace
+    table = trace.dispatches
+    vgprs, agprs = np.array(table.vgprs), np.array(table.agprs)
+    trusted = np.full(len(table), trust_registers)
+    for kernel, counts in (registers or {}).items():
+        pair = counts if isinstance(counts, tuple) else (counts, 0)
+        if not (1 <= pair[0] <= _MAX_REGISTERS and 0 <= pair[1] <= _MAX_REGISTERS):
+            raise WavegaugeError(f"the registers of {kernel!r} must be from 1 to {_MAX_REGISTERS}")
+        rows = np.isin(table.kernel.codes, matching_kernels(table.kernel.names, kernel))
+        vgprs[rows], agprs[rows], trusted[rows] = *pair, True
+    flags = np.where(trusted, table.flags & ~int(DispatchFlag.PROFILER_REGISTERS), table.flags)
+    return replace(trace, dispatches=table.with_columns(vgprs=vgprs, agprs=agprs, flags=flags))
+
+
+def matching_kernels(names: tuple[str, ...], text: str) -> list[int]:
+    """The kernels that have this name, as written or as shown; failing that, those that contain it."""
+    spellings = [
+        (name, full_name(name), short) for name, short in zip(names, short_names(names), strict=True)
+    ]
+    codes = [code for code, forms in enumerate(spellings) if text in forms] or [
+        code for code, forms in enumerate(spellings) if any(text.lower() in form.lower() for form in forms)
+    ]
+    if not codes:
+        some = ", ".join(forms[-1] for forms in spellings[:5]) + (", ..." if len(names) > 5 else "")
+        raise WavegaugeError(f"no kernel's name contains {text!r}; the trace has {some or 'no kernels'}")
+    return codes
+
+
+def _renamed(device: Device, named: Device) -> Device:
+    """The named GPU, keeping the trace's own figures only where the name gives none."""
+    same_kind = device.target in ("", named.target) and device.unit == named.unit
+    sizes = ("cus", "xcds", "shader_engines", "l2_channels", "clock_mhz")
+    kept = {key: getattr(device, key) for key in sizes if same_kind and getattr(named, key) is None}
+    return replace(
+        named,
+        id=device.id,
+        name=named.name or (device.name if same_kind else ""),
+        process=device.process,
+        traced_engines=device.traced_engines,
+        **kept,
+    )
