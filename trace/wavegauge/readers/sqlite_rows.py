@@ -52,7 +52,7 @@ def read_query(
                 seen = codes[name]
                 parts[name].append(np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int32))
             else:
-                values, unreadable = _integers(cells) if kind is int else _floats(cells)
+                values, unreadable = integers(cells) if kind is int else _floats(cells)
                 parts[name].append(values)
                 message = f"Cells of {name} in {what} are not numbers; they count as not recorded."
                 context.note("unreadable_cell", message, "Check whether the file was edited.", unreadable)
@@ -108,7 +108,8 @@ def _batches(database: sqlite3.Connection, context: Context, query: str, what: s
         database.set_progress_handler(None, 0)
 
 
-def _integers(cells: Sequence[Any]) -> tuple[Ints, int]:
+def integers(cells: Sequence[Any]) -> tuple[Ints, int]:
+    """Loosely typed cells as int64 with MISSING, and how many of them held something else."""
     try:
         return np.array(cells, np.int64), 0
     except (TypeError, ValueError, OverflowError):

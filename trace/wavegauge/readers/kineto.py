@@ -1,0 +1,220 @@
+"""PyTorch profiler (Kineto) traces, from AMD and NVIDIA GPUs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.model import Capture, Copies, Device, Dispatches, Events, HostCalls, Markers, Trace
+from wavegauge.readers.kineto_events import Columns, read_events
+from wavegauge.readers.launch_records import (
+    api_of,
+    counts_work_items,
+    device_rows,
+    launch_sizes,
+    launching_calls,
+    pick,
+)
+from wavegauge.readers.passes import find_rows
+from wavegauge.readers.source import Context, Run, Source
+
+_SIGNS = re.compile(
+    rb'"(?:schemaVersion|deviceProperties|distributedInfo|baseTimeNanoseconds)"\s*:'
+    rb'|"cat"\s*:\s*"(?:kernel|Kernel|cpu_op|Operator|cuda_runtime|python_function|user_annotation)"'
+)
+_PEEK_BYTES = 1 << 20
+"""Users' own metadata comes before the events, and can be long."""
+_AMD_TARGETS = {(9, 4): "gfx942", (9, 5): "gfx950"}
+_GFX90_TARGETS_BY_CUS = {104: "gfx90a", 110: "gfx90a", 120: "gfx908"}
+
+
+class _Properties(msgspec.Struct, rename="camel", frozen=True):
+    name: str = ""
+    compute_major: int = 0
+    compute_minor: int = 0
+    num_sms: int = 0
+    warp_size: int = 0
+    max_threads_per_multiprocessor: int = 0
+    shared_mem_per_multiprocessor: int = 0
+
+
+def find(sources: Sequence[Source]) -> Iterator[Run]:
+    for source in sources:
+        if source.head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"["):
+            text = source.peek(_PEEK_BYTES)
+            if re.search(rb'"traceEvents"|"ph"\s*:', text) and _SIGNS.search(text):
+                yield Run("kineto", (source,), partial(_read, source))
+
+
+def _read(source: Source, context: Context) -> Trace:
+    groups, header = read_events(source, context)
+    kernels, copies, runtime = groups["kernels"], groups["copies"], groups["calls"]
+    calls = HostCalls.build(
+        **_on_thread(runtime), api=api_of(runtime["name"]), correlation=runtime["correlation"]
+    )
+    for columns in (kernels, copies):
+        # On the GPU's rows, the process is the device and the thread is the stream.
+        for key, row_key in (("device", "pid"), ("stream", "tid")):
+            columns[key] = np.where(columns[key] == MISSING, columns[row_key], columns[key])
+    properties = _properties(header)
+    ids = np.unique(kernels["device"]) if len(kernels["device"]) else np.array(sorted(properties), np.int64)
+    is_amd = _is_amd(header, properties, calls)
+    rank = _rank(header)
+    process = "" if rank is None else f"rank {rank}"
+    context.note(
+        "no_kernels",
+        f"{source.name} has no GPU kernels.",
+        "Profile with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], on AMD too.",
+        not len(kernels["device"]),
+    )
+    loading_or_profiler, other_overheads = _overheads(groups["overheads"])
+    return Trace(
+        devices=tuple(_device(number, properties, is_amd, process) for number in ids.tolist()),
+        dispatches=_dispatches(kernels, runtime, calls, ids, context),
+        host_calls=calls,
+        copies=Copies.build(
+            **_on_stream(copies, ids),
+            name=copies["name"],
+            size_bytes=copies["bytes"],
+            launch=launching_calls(calls, copies["correlation"]),
+        ),
+        markers=Markers.concat([Markers.build(**_on_thread(groups["markers"])), other_overheads]),
+        events=Events.concat([_stream_waits(groups["syncs"], ids), loading_or_profiler]),
+        capture=Capture(rank=rank),
+    )
+
+
+def _times(columns: Columns) -> Columns:
+    return {key: columns[key] for key in ("start_ticks", "end_ticks")}
+
+
+def _on_thread(columns: Columns) -> Columns:
+    return _times(columns) | {"name": columns["name"], "process": columns["pid"], "thread": columns["tid"]}
+
+
+def _on_stream(columns: Columns, ids: Ints) -> Columns:
+    stream = columns["stream"]
+    return _times(columns) | {
+        "device": device_rows(ids, columns["device"]),
+        "queue": stream,
+        "stream": stream,
+    }
+
+
+def _dispatches(
+    kernels: Columns, runtime: Columns, calls: HostCalls, ids: Ints, context: Context
+) -> Dispatches:
+    launch = launching_calls(calls, kernels["correlation"])
+    # ROCm 6.2 records the sizes on the launch call alone.
+    grid, block = (
+        [
+            np.where(own > 0, own, pick(its, launch))
+            for own, its in zip(kernels[k].T, runtime[k].T, strict=True)
+        ]
+        for k in ("grid", "block")
+    )
+    # A kernel whose call is missing was launched like the others of its name.
+    linked = np.flatnonzero(launch != MISSING)
+    names = kernels["name"].codes
+    alike = np.where(launch == MISSING, pick(launch[linked], find_rows([names[linked]], [names])), launch)
+    dynamic_lds = pick(runtime["shared"], launch)
+    only_dynamic = (kernels["shared"] == MISSING) & (dynamic_lds > 0)
+    context.note(
+        "dynamic_lds_only",
+        "Kineto on AMD records only the LDS that a launch adds, not the kernel's own, so a ceiling may be "
+        "too high.",
+        "rocprofv3 --kernel-trace records LDS and registers in full.",
+        int(only_dynamic.sum()),
+    )
+    number = np.empty(len(launch), np.int64)
+    number[np.argsort(kernels["start_ticks"], kind="stable")] = np.arange(len(launch))
+    return Dispatches.build(
+        **_on_stream(kernels, ids),
+        **launch_sizes(grid, block, counts_work_items(calls, alike)),
+        id=number,
+        kernel=kernels["name"],
+        vgprs=kernels["registers"],
+        lds_bytes=np.where(only_dynamic, dynamic_lds, kernels["shared"]),
+        launch=launch,
+    )
+
+
+def _stream_waits(syncs: Columns, ids: Ints) -> Events:
+    """The other synchronisation records only repeat the host calls that caused them."""
+    streams, codes = np.unique(syncs["wait_on_stream"], return_inverse=True)
+    names = [f"wait for an event of stream {s}" if s != MISSING else "wait for an event" for s in streams]
+    waits = Events.build(
+        **_times(syncs),
+        kind="queue_wait",
+        name=Labels.coded(codes, names),
+        device=device_rows(ids, syncs["device"]),
+        queue=syncs["stream"],
+    )
+    return waits.take(syncs["name"].where(lambda name: name == "Stream Wait Event"))
+
+
+def _overheads(columns: Columns) -> tuple[Events, Markers]:
+    """CUPTI files the driver's own delays under overhead too."""
+    names: Labels = columns["name"]
+    kinds = ["allocation" if re.search("Loading|Compil", name) else "profiler" for name in names.names]
+    events = Events.build(**_times(columns), name=names, kind=Labels.coded(names.codes, kinds))
+    host_is_ahead = names.where(lambda name: name == "Command Buffer Full")
+    return events.take(~host_is_ahead), Markers.build(**_on_thread(columns)).take(host_is_ahead)
+
+
+def _rank(header: dict[str, Any]) -> int | None:
+    info = header.get("distributedInfo")
+    rank = info.get("rank") if isinstance(info, dict) else None
+    return rank if isinstance(rank, int) and 0 <= rank < 2**31 else None
+
+
+def _properties(header: dict[str, Any]) -> dict[int, _Properties]:
+    try:
+        entries = msgspec.convert(header.get("deviceProperties", []), list[dict[str, Any]])
+        numbers = msgspec.convert([entry.get("id", n) for n, entry in enumerate(entries)], list[int])
+        described = zip(numbers, msgspec.convert(entries, list[_Properties], strict=False), strict=True)
+    except msgspec.ValidationError:
+        return {}
+    return {number: entry for number, entry in described if 0 <= number < 2**15}
+
+
+def _is_amd(header: dict[str, Any], properties: dict[int, _Properties], calls: HostCalls) -> bool:
+    return (
+        "hip_runtime_version" in header
+        or "hip" in calls.api.names
+        or any(entry.warp_size == 64 or re.search("AMD|Radeon", entry.name) for entry in properties.values())
+    )
+
+
+def _device(number: int, properties: dict[int, _Properties], is_amd: bool, process: str) -> Device:
+    models = set(properties.values())
+    # On AMD, kernels carry a node number that is not the list's: only a list of one model is certain.
+    entry = models.pop() if len(models) == 1 else None if is_amd else properties.get(number)
+    if entry is None:
+        return Device(id=number, process=process, unit="SM" if properties and not is_amd else "CU")
+    version = (entry.compute_major, entry.compute_minor)
+    if not is_amd:
+        target = f"sm_{version[0]}{version[1]}" if version[0] else ""
+    elif version == (9, 0):
+        target = _GFX90_TARGETS_BY_CUS.get(entry.num_sms, "")
+    else:
+        target = _AMD_TARGETS.get(version, "")
+    return Device(
+        id=number,
+        name=entry.name,
+        target=target,
+        process=process,
+        unit="SM" if not is_amd else "WGP" if entry.compute_major >= 10 else "CU",
+        cus=_plausible(entry.num_sms, 4096),
+        slots_per_cu=_plausible(entry.max_threads_per_multiprocessor // max(1, entry.warp_size), 256),
+        wave_size=_plausible(entry.warp_size, 64),
+        lds_bytes_per_cu=None if is_amd else _plausible(entry.shared_mem_per_multiprocessor, 1 << 24),
+    )
+
+
+def _plausible(value: int, most: int) -> int | None:
+    return value if 0 < value <= most else None

@@ -1,0 +1,141 @@
+"""Kineto's events as columns, a batch at a time, so that no Python object outlives its batch."""
+
+import decimal
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.readers.json_records import RecordStream
+from wavegauge.readers.source import Context, Source
+from wavegauge.readers.sqlite_rows import integers
+
+Cell: TypeAlias = int | float | str | None
+Columns: TypeAlias = dict[str, Any]
+
+
+class _Args(msgspec.Struct, gc=False, frozen=True):
+    device: Cell = MISSING
+    stream: Cell = MISSING
+    correlation: Cell = MISSING
+    grid: Any = None
+    block: Any = None
+    registers: Cell = msgspec.field(default=MISSING, name="registers per thread")
+    shared: Cell = msgspec.field(default=MISSING, name="shared memory")
+    bytes: Cell = MISSING
+    wait_on_stream: Cell = MISSING
+
+
+class _Event(msgspec.Struct, gc=False):
+    ph: str = ""
+    cat: str = ""
+    name: str = ""
+    pid: Cell = MISSING
+    tid: Cell = MISSING
+    # Microseconds since 1970 with three decimals are too long for a float.
+    ts: decimal.Decimal | None = None
+    dur: float | None = None
+    args: _Args = _Args()
+
+
+# The capitalised categories are those of PyTorch before 1.13.
+_CATEGORIES = {
+    "kernels": ("kernel", "Kernel"),
+    "calls": ("cuda_runtime", "cuda_driver", "Runtime"),
+    "copies": ("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"),
+    "markers": ("cpu_op", "user_annotation", "Operator"),
+    "syncs": ("cuda_sync",),
+    "overheads": ("overhead",),
+}
+_GROUPS = {category: group for group, categories in _CATEGORIES.items() for category in categories}
+_ARGUMENTS = {
+    "kernels": ("device", "stream", "correlation", "registers", "shared", "grid", "block"),
+    "calls": ("correlation", "shared", "grid", "block"),
+    "copies": ("device", "stream", "correlation", "bytes"),
+    "syncs": ("device", "stream", "wait_on_stream"),
+}
+_NO_AXES = (MISSING,) * 3
+_MAX_NS = 2**62
+_ARITHMETIC = decimal.Context(prec=30, Emax=30, traps=[])
+
+
+def read_events(source: Source, context: Context) -> tuple[dict[str, Columns], dict[str, Any]]:
+    """The columns of each group of events, and the document's other keys."""
+    stream = RecordStream(source, context, "traceEvents", _Event)
+    codes: dict[str, dict[str, int]] = {group: defaultdict(count().__next__) for group in _CATEGORIES}
+    parts = {group: [_columns(group, [], codes[group])] for group in _CATEGORIES}
+    for batch in stream:
+        by_category = defaultdict(list)
+        for event in batch:
+            if event.ph == "X":
+                by_category[event.cat].append(event)
+        for category, events in by_category.items():
+            if group := _GROUPS.get(category):
+                parts[group].append(_columns(group, events, codes[group]))
+    groups = {group: _joined(parts.pop(group), tuple(codes[group]), context) for group in _CATEGORIES}
+    return groups, stream.surroundings()
+
+
+def _joined(parts: list[Columns], names: tuple[str, ...], context: Context) -> Columns:
+    timed = np.concatenate([part.pop("timed") for part in parts])
+    context.note(
+        "event_without_time",
+        "Events with no usable ts or dur were left out; the time of such a kernel looks idle.",
+        "Check whether the file was edited.",
+        int(np.count_nonzero(~timed)),
+    )
+    columns = {key: np.concatenate([part.pop(key) for part in parts])[timed] for key in list(parts[0])}
+    return columns | {"name": Labels(columns["name"], names)}
+
+
+def _columns(group: str, events: list[_Event], codes: dict[str, int]) -> Columns:
+    starts = _nanoseconds([event.ts for event in events])
+    durations = np.array([event.dur for event in events], np.float64).clip(-_MAX_NS, _MAX_NS) * 1000
+    timed = (np.abs(durations) < _MAX_NS) & (starts > -_MAX_NS) & (starts < _MAX_NS)
+    columns = {
+        "timed": timed,
+        "start_ticks": starts,
+        "end_ticks": starts + np.rint(np.where(timed, durations, 0)).astype(np.int64),
+        "name": np.array([codes[event.name] for event in events], np.int32),
+        "pid": _ids([event.pid for event in events]),
+        "tid": _ids([event.tid for event in events]),
+    }
+    arguments = [event.args for event in events]
+    for key in _ARGUMENTS.get(group, ()):
+        convert: Callable[[Sequence[Any]], Ints] = _axes if key in ("grid", "block") else _ids
+        columns[key] = convert(list(map(attrgetter(key), arguments)))
+    return columns
+
+
+def _nanoseconds(microseconds: Sequence[Any]) -> Ints:
+    def exact(values: Iterable[decimal.Decimal]) -> Ints:
+        thousand = decimal.Decimal(1000)
+        with decimal.localcontext(_ARITHMETIC):
+            return np.array([round(value * thousand) for value in values], np.int64)
+
+    try:
+        return exact(microseconds)
+    except (TypeError, ValueError, OverflowError):
+        if len(microseconds) == 1:
+            return np.array([_MAX_NS])
+        return np.concatenate([_nanoseconds([value]) for value in microseconds])
+
+
+def _ids(cells: Sequence[Any]) -> Ints:
+    values, unreadable = integers(cells)
+    if not unreadable:
+        return values
+    # Old versions write "stream 7" and "thread 25738 (python)".
+    return integers([found[0] if (found := re.search(r"-?\d+", str(cell))) else None for cell in cells])[0]
+
+
+def _axes(cells: Sequence[Any]) -> Ints:
+    """One row of x, y and z for each cell."""
+    flat = [size for cell in cells for size in (cell if type(cell) is list and len(cell) == 3 else _NO_AXES)]
+    return integers([size if type(size) is int else MISSING for size in flat])[0].reshape(-1, 3)
