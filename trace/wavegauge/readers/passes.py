@@ -1,4 +1,4 @@
-"""Joins counter passes to dispatches. Each pass is a separate run of the program, with its own ids and times."""
+"""Joins counter passes to dispatches. Each pass is a separate run, with its own ids and times."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

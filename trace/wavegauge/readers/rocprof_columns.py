@@ -96,7 +96,7 @@ def counter_columns(table: TextTable) -> dict[str, str]:
 
 
 def wide_counters(table: TextTable) -> Counters:
-    """The values in a table with a column for each counter. `dispatch` holds its rows; blanks are left out."""
+    """The values of a table with a column a counter. `dispatch` holds its rows; blanks are left out."""
     columns = counter_columns(table)
     if not columns:
         return Counters.build()

@@ -1,0 +1,1 @@
+"""What rocprofv3's three output forms (CSV, JSON and rocpd) have in common."""

@@ -1,0 +1,112 @@
+"""Groups processes into runs: a counter pass is its own process, but belongs to the run that it repeats."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from wavegauge.model import Trace
+from wavegauge.readers.rocprofiler_sdk.assembly import assemble
+from wavegauge.readers.rocprofiler_sdk.records import Records
+from wavegauge.readers.source import Context, Run, Source
+
+_PASS_FOLDER = re.compile(r"(pmc|pass)_\d+", re.IGNORECASE)
+_MAX_RERUN_DELAY_NS = 24 * 3600 * 10**9
+
+
+@dataclass(frozen=True)
+class Process:
+    """One process's files, and what a glimpse of them shows. An empty set means that it is not known."""
+
+    sources: tuple[Source, ...]
+    prefix: str
+    read: Callable[[Context], Records]
+    stem: Path | None
+    kernels: frozenset[str] = frozenset()
+    agents: frozenset[int] = frozenset()
+    counters: frozenset[str] = frozenset()
+    start_ns: int | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.sources[0].path.absolute().parent
+
+    @property
+    def pass_folder(self) -> Path | None:
+        """rocprofv3 writes each pass to pmc_N/ or to pmc_N/<host>/."""
+        return next((f for f in (self.folder, self.folder.parent) if _PASS_FOLDER.fullmatch(f.name)), None)
+
+    @property
+    def home(self) -> Path:
+        """Where its files would lie if it were no pass."""
+        passes = self.pass_folder
+        return passes.parent / self.folder.relative_to(passes) if passes else self.folder
+
+
+def results_prefix(source: Source) -> str:
+    """The part of `<prefix>_results.db` that the run's other files share."""
+    return re.sub(r"(^|_)results$", "", Path(source.name).stem)
+
+
+def group_runs(format_name: str, processes: Iterable[Process]) -> Iterator[Run]:
+    groups: list[list[Process]] = []
+    by_home: dict[Path, list[list[Process]]] = {}
+    for process in sorted(processes, key=_precedence):
+        neighbours = by_home.setdefault(process.home, [])
+        if group := _repeated_run(process, neighbours):
+            group.append(process)
+        else:
+            groups.append([process])
+            neighbours.append(groups[-1])
+    for first, *reruns in groups:
+        sources = tuple(dict.fromkeys(source for each in (first, *reruns) for source in each.sources))
+        spread = next((p.pass_folder.parent for p in reruns if p.pass_folder), None)
+        yield Run(format_name, sources, partial(_read, [first, *reruns]), first.stem, spread)
+        for rerun in reruns:
+            # So that it can be opened alone. The shared stem keeps it out of the folder's list of runs.
+            if first.stem:
+                yield Run(format_name, rerun.sources, partial(_read, [rerun]), first.stem)
+
+
+def _precedence(process: Process) -> tuple[bool, bool, str]:
+    """A run without counters has the truest times. Then pmc_2 comes before pmc_10."""
+    path = re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(process.sources[0].path))
+    return process.pass_folder is not None, bool(process.counters), path
+
+
+def _repeated_run(process: Process, groups: Sequence[list[Process]]) -> list[Process] | None:
+    if not process.counters and not process.pass_folder:
+        return None
+    candidates = [group for group in groups if _may_repeat(process, group)]
+    likeness = [
+        (process.agents == group[0].agents, process.prefix.startswith(group[0].prefix))
+        for group in candidates
+    ]
+    best = [group for group, like in zip(candidates, likeness, strict=True) if like == max(likeness)]
+    # The ranks of a program start in the same order in each pass. Other ties can't be settled.
+    return best[0] if len(best) == 1 or (best and process.pass_folder and best[0][0].pass_folder) else None
+
+
+def _may_repeat(process: Process, group: Sequence[Process]) -> bool:
+    first = group[0]
+    if process.pass_folder and first.pass_folder:
+        # Two commands that wrote to one folder differ in their -o; without one, the prefix is a process id.
+        same_name = re.sub(r"\d+", "", process.prefix) == re.sub(r"\d+", "", first.prefix)
+        return same_name and all(process.pass_folder != other.pass_folder for other in group)
+    times = [p.start_ns for p in (process, first) if p.start_ns is not None]
+    return (
+        any(not name.startswith("__amd_rocclr_") for name in process.kernels & first.kernels)
+        and bool(process.agents & first.agents)
+        and max(times, default=0) - min(times, default=0) < _MAX_RERUN_DELAY_NS
+        and all(process.counters != other.counters for other in group)
+    )
+
+
+def _read(group: Sequence[Process], context: Context) -> Trace:
+    passes: dict[str, Records] = {}
+    for process in group:
+        name = process.pass_folder.name if process.pass_folder else process.prefix
+        name = name or process.sources[0].name
+        passes[f"{name} ({len(passes) + 1})" if name in passes else name] = process.read(context)
+    return assemble(passes, context, certain_only=not group[0].pass_folder)
