@@ -1,0 +1,126 @@
+"""Puts shader engines, which each count cycles from their own zero, on one axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wavegauge.columns import MISSING, Floats, Ints
+from wavegauge.model import TimeUnit
+from wavegauge.readers.engines.records import MAX_CYCLES, ClockSamples, Engine
+from wavegauge.readers.source import Context
+
+USUAL_REFERENCE_HZ = 100_000_000
+_PLAUSIBLE_SHADER_HZ = (1e6, 1e11)
+_MAX_NS = 2**62
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Maps one engine's cycles to ns: linearly between samples, and at their mean rate beyond them."""
+
+    cycles: Ints
+    origin_ns: int
+    elapsed_ns: Floats
+    """At each of `cycles`, since `origin_ns`."""
+
+    @property
+    def ns_per_cycle(self) -> float:
+        return float(self.elapsed_ns[-1] / (self.cycles[-1] - self.cycles[0]))
+
+    def ns(self, cycles: Ints) -> Ints:
+        beyond = cycles - np.clip(cycles, self.cycles[0], self.cycles[-1])
+        elapsed = np.interp(cycles, self.cycles, self.elapsed_ns) + beyond * self.ns_per_cycle
+        return np.floor(elapsed + 0.5).astype(np.int64) + self.origin_ns
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The clock of each engine, by number; none at all where the trace stays in cycles."""
+
+    clocks: dict[int, Clock]
+    clock_hz: float | None = None
+
+    @property
+    def unit(self) -> TimeUnit:
+        return "ns" if self.clocks else "cycles"
+
+    def ticks(self, se: int, cycles: Ints) -> Ints:
+        return self.clocks[se].ns(cycles) if self.clocks else cycles
+
+
+def reference_ns(ticks: int, reference_hz: int) -> int:
+    return ticks * 10**9 // reference_hz
+
+
+def align(engines: Sequence[Engine], reference_hz: int, context: Context) -> Axis:
+    """`reference_hz` is 0 where the capture does not give it."""
+    hz = reference_hz if 10**3 <= reference_hz <= 10**10 else USUAL_REFERENCE_HZ
+    samples = {engine.se: _rising(engine.clock) for engine in engines}
+    clocks = {se: clock for se, mine in samples.items() if (clock := _clock(mine, hz))}
+    if not clocks:
+        _note_cycles_only(len(engines), context)
+        return Axis({})
+    if hz != reference_hz:
+        context.note(
+            "reference_clock_assumed",
+            "The capture does not give the rate of its reference clock, so the usual 100 MHz is assumed. "
+            "Another rate would scale every time in ns; cycles and occupancy would stay as they are.",
+        )
+    total_cycles = sum(int(clock.cycles[-1] - clock.cycles[0]) for clock in clocks.values())
+    clock_hz = total_cycles * 1e9 / sum(float(clock.elapsed_ns[-1]) for clock in clocks.values())
+    model = max((e for e in engines if e.se in clocks), key=lambda e: len(clocks[e.se].cycles))
+    unsampled = [engine for engine in engines if engine.se not in clocks]
+    for engine in unsampled:
+        clock = clocks[model.se]
+        clocks[engine.se] = replace(clock, cycles=clock.cycles + _lead_cycles(engine, model))
+    borrowers = [str(engine.se) for engine in unsampled if len(engine.records)]
+    context.note(
+        "engine_clock_borrowed",
+        f"Shader engines without clock samples ({', '.join(borrowers)}) follow the clock of engine "
+        f"{model.se}, lined up at the first dispatch that both recorded, or else at their zeros. "
+        "Their times in ns may be off against the other engines.",
+        count=len(borrowers),
+    )
+    return Axis(clocks, clock_hz)
+
+
+def _note_cycles_only(engine_count: int, context: Context) -> None:
+    remedy = "rocprofv3 records clock samples from ROCm 7.1 on."
+    context.note("no_clock_rate", "The capture has no usable clock samples, so times are in cycles.", remedy)
+    if engine_count > 1:
+        context.note(
+            "engines_not_aligned",
+            f"The {engine_count} shader engines each count from their own zero and are not aligned: they may "
+            "be thousands of cycles apart. That blurs ramps, tails and gaps, but not a CU's own waves.",
+            remedy,
+        )
+
+
+def _rising(samples: ClockSamples) -> ClockSamples:
+    """Without the samples that do not rise above all before them in both columns."""
+    samples = samples.take(
+        (samples.cycles >= 0) & (samples.cycles < MAX_CYCLES) & (samples.reference_ticks >= 0)
+    )
+    rises = np.ones(len(samples), np.bool_)
+    for values in (samples.cycles, samples.reference_ticks):
+        rises[1:] &= values[1:] > np.maximum.accumulate(values)[:-1]
+    return samples.take(rises)
+
+
+def _clock(samples: ClockSamples, reference_hz: int) -> Clock | None:
+    ticks = samples.reference_ticks
+    if len(samples) < 2 or reference_ns(int(ticks[-1]), reference_hz) > _MAX_NS:
+        return None
+    origin_ns = reference_ns(int(ticks[0]), reference_hz)
+    clock = Clock(samples.cycles, origin_ns, (ticks - ticks[0]) * (1e9 / reference_hz))
+    slowest_hz, fastest_hz = _PLAUSIBLE_SHADER_HZ
+    return clock if slowest_hz <= 1e9 / clock.ns_per_cycle <= fastest_hz else None
+
+
+def _lead_cycles(engine: Engine, model: Engine) -> int:
+    """How far `engine` counts ahead of `model`. A dispatch reaches every engine at about one time."""
+    mine, theirs = (e.launches.take(e.launches.time_cycles != MISSING) for e in (engine, model))
+    if len(mine) and len(theirs) and mine.entry[0] == theirs.entry[0]:
+        return int(mine.time_cycles[0] - theirs.time_cycles[0])
+    return 0

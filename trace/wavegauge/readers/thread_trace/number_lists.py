@@ -1,0 +1,34 @@
+"""Reads long JSON lists of whole numbers straight into arrays, past any damage."""
+
+import re
+
+import numpy as np
+
+from wavegauge.columns import Ints
+
+_NUMBER = rb"-?\d{1,18}+"
+_MAX_COLUMNS = 64
+_SPACE = b" \t\r\n"
+
+
+def rows(text: bytes, least_columns: int) -> tuple[Ints, int]:
+    """(the rows that are as wide as the first sound one, how many others there are)."""
+    text = text.translate(None, _SPACE).replace(b"true", b"1").replace(b"false", b"0")
+    first = re.search(rb"\[%b(?:,%b){%d,%d}\]" % (_NUMBER, _NUMBER, least_columns - 1, _MAX_COLUMNS), text)
+    width = first[0].count(b",") + 1 if first else least_columns
+    row = rb"\[%b(?:,%b){%d}\]" % (_NUMBER, _NUMBER, width - 1)
+    table = _numbers(re.findall(rb"%b(?:,%b)*+" % (row, row), text)).reshape(-1, width)
+    return table, max(0, text.count(b"[") - 1 - len(table))
+
+
+def scalars(text: bytes) -> tuple[Ints, int]:
+    """(the numbers, how many other entries there are). One that the text's end cuts short is no number."""
+    text = text.translate(None, _SPACE)
+    numbers = _numbers(re.findall(rb"(?<=[\[,])(?:\d{1,18}+[,\]])++", text))
+    entries = text.rstrip(b",").count(b",") + bool(text.strip(b"[],"))
+    return numbers, max(0, entries - len(numbers))
+
+
+def _numbers(runs: list[bytes]) -> Ints:
+    spaced = b" ".join(runs).translate(bytes.maketrans(b"[],", b"   "))
+    return np.fromstring(spaced, np.int64, sep=" ") if runs else np.zeros(0, np.int64)
