@@ -41,6 +41,8 @@ class Device:
     l2_channels: int | None = None
     traced_engines: tuple[int, ...] | None = None
     """The shader engines that wave records cover; the others are unknown, not idle. None: all."""
+    limits: tuple[tuple[str, int], ...] = ()
+    """A user's own figures for the target, by their names in `gpus.Target`."""
 
 
 class DispatchFlag(IntFlag):

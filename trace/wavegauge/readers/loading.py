@@ -1,44 +1,127 @@
-"""From a path to a trace: find the runs there, by content, and read the one that is meant."""
+"""From a path to a trace: find the runs there, by content, and read what is meant."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from wavegauge.errors import SeveralRunsError, WavegaugeError
 from wavegauge.model import Trace
+from wavegauge.readers import related
 from wavegauge.readers.registry import readers
 from wavegauge.readers.source import Context, Run, Source
+from wavegauge.readers.unreadable import why_unreadable
 from wavegauge.tidy import tidy
+
+MAX_FILES = 200_000
+_MAX_NEIGHBOURS = 20_000
 
 
 def load(path: str | os.PathLike[str], *, on_progress: Callable[[str], None] | None = None) -> Trace:
-    """Reads a capture from a file, or from a folder above it.
+    """Reads a capture from a file, or from a folder above it. Raises `WavegaugeError` for bad input.
 
     `on_progress` is told each step, and may cancel by raising.
     """
     path = Path(path)
-    if not path.exists():
-        raise WavegaugeError(f"{path} does not exist")
-    files = path.rglob("*") if path.is_dir() else path.parent.iterdir()
-    runs = _find_runs([Source(file) for file in sorted(files) if file.is_file()])
-    if path.is_file():
-        runs = [run for run in runs if any(source.path == path for source in run.sources)]
-    if not runs:
-        raise WavegaugeError(f"{path} holds no trace that wavegauge can read")
-    if len(runs) > 1:
-        raise SeveralRunsError(path, [(run.path, run.format) for run in runs])
+    return read_runs(path, find_runs(path, on_progress), on_progress)
+
+
+def find_runs(path: Path, on_progress: Callable[[str], None] | None = None) -> list[Run]:
+    """The run that a file belongs to, or all the runs below a folder. Never empty."""
     context = Context(on_progress)
-    trace = runs[0].read(context)
-    diagnostics = (*trace.diagnostics, *context.diagnostics)
-    return tidy(replace(trace, format=runs[0].format, name=path.resolve().name, diagnostics=diagnostics))
+    try:
+        if path.is_dir():
+            sources = [Source(file) for file in _files_below(path, context)]
+            distinct: dict[object, Run] = {}
+            for run in chain.from_iterable(_runs(sources, context)):
+                distinct.setdefault(run.stem or run.sources, run)
+            runs = list(distinct.values())
+        elif path.is_file():
+            path.open("rb").close()
+            sources = [Source(path)]
+            runs = _run_of(sources[0], context)
+        else:
+            raise WavegaugeError(
+                f"{path} is not a file or folder" if path.exists() else f"{path} does not exist"
+            )
+    except OSError as error:
+        raise WavegaugeError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    if not runs:
+        raise WavegaugeError(why_unreadable(path, sources))
+    return runs
 
 
-def _find_runs(sources: list[Source]) -> list[Run]:
-    runs: dict[object, Run] = {}
+def read_runs(path: Path, runs: list[Run], on_progress: Callable[[str], None] | None = None) -> Trace:
+    """Reads the runs found at `path` as one trace, if they belong together."""
+    if len(runs) == 1:
+        trace = _read(runs[0], on_progress)
+    else:
+        try:
+            trace = related.combine(runs, lambda run: _read(run, on_progress))
+        except related.UnrelatedError:
+            raise SeveralRunsError(path, sorted((run.path, run.format) for run in runs)) from None
+    return _named(trace, Source(path.resolve()).name)
+
+
+def _named(trace: Trace, name: str) -> Trace:
+    named = replace(trace, name=name)
+    vars(named)["span_ticks"] = trace.span_ticks  # Finding it again would pass over every wave.
+    return named
+
+
+def _read(run: Run, on_progress: Callable[[str], None] | None) -> Trace:
+    context = Context(on_progress)
+    try:
+        trace = run.read(context)
+    except OSError as error:
+        raise WavegaugeError(
+            f"cannot read {error.filename or run.path}: {error.strerror or error}"
+        ) from error
+    context.progress("Putting records in order")
+    return tidy(replace(trace, format=run.format, diagnostics=(*trace.diagnostics, *context.diagnostics)))
+
+
+def _run_of(source: Source, context: Context) -> list[Run]:
+    """The run whose main file this is, or else the first that claims it."""
+    for found in _runs(_with_neighbours(source), context):
+        if mine := [run for run in found if source in run.sources]:
+            return [min(mine, key=lambda run: run.sources[0] is not source)]
+    return []
+
+
+def _runs(sources: list[Source], context: Context) -> Iterator[list[Run]]:
+    """What each reader finds among the files that are left."""
     for reader in readers():
-        for run in reader.find(sources):
-            runs.setdefault(run.stem or id(run), run)
-            claimed = set(run.sources)
-            sources = [source for source in sources if source not in claimed]
-    return list(runs.values())
+        if not sources:
+            return
+        context.progress("Looking at the files")
+        found = list(reader.find(sources))
+        yield found
+        claimed = {source for run in found for source in run.sources}
+        sources = [source for source in sources if source not in claimed]
+
+
+def _files_below(folder: Path, context: Context) -> list[Path]:
+    os.scandir(folder).close()
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        context.progress(f"Listing files: {len(files):,}")
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+        if len(files) > MAX_FILES:
+            raise WavegaugeError(
+                f"{folder} holds more than {MAX_FILES:,} files: open the capture's own folder"
+            )
+    return sorted(file for file in files if file.is_file() and os.access(file, os.R_OK))
+
+
+def _with_neighbours(source: Source) -> list[Source]:
+    folder = source.path.parent
+    others = [file for file in folder.iterdir() if file != source.path] if os.access(folder, os.R_OK) else []
+    # In a crowded folder, the likeliest companions are those with the same stem, then the shortest names.
+    others.sort(key=lambda file: (file.name[:4] != source.name[:4], len(file.name)))
+    readable = [
+        f for f in others[:_MAX_NEIGHBOURS] if f.name[0] != "." and f.is_file() and os.access(f, os.R_OK)
+    ]
+    return sorted([source, *map(Source, readable)], key=lambda item: item.path)

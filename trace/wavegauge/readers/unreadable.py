@@ -1,0 +1,51 @@
+"""What to tell a user whose file no reader takes."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from wavegauge.readers.plain_tables import missing_columns
+from wavegauge.readers.source import Source
+
+_SUPPORTED = (
+    "wavegauge reads the output of rocprofv3, rocprof, rocprofv2, rocprof-compute, rpd, PyTorch's profiler, "
+    "Nsight Systems (SQLite), .att and .rgp thread traces, and its own plain tables."
+)
+
+
+def why_unreadable(path: Path, sources: Sequence[Source]) -> str:
+    for source in sources:
+        if reason := _known_kind(source, alone=not path.is_dir()):
+            return f"{source.path} {reason}"
+        if reason := missing_columns(source):
+            return f"{path}: {reason}"
+    if path.is_dir():
+        return f"{path} holds no capture. {_SUPPORTED}" if sources else f"{path} holds no files"
+    return f"{path} is not a capture in a known format. {_SUPPORTED}"
+
+
+def _known_kind(source: Source, *, alone: bool) -> str | None:
+    head, suffix, quoted = source.head, Path(source.name).suffix.lower(), shlex.quote(str(source.path))
+    if head.startswith(b"NVIDIA Tegra Profiler Report") or suffix in (".nsys-rep", ".qdrep"):
+        return (
+            f"is a Nsight Systems report. Export it, and open the result: nsys export --type sqlite {quoted}"
+        )
+    if head.startswith(b"NVR\0") or suffix == ".ncu-rep":
+        return (
+            "is a Nsight Compute report, which replays kernels and so has no timeline. Capture one with: "
+            "nsys profile --export sqlite -o run ./app"
+        )
+    if suffix in (".pftrace", ".perfetto-trace", ".otf2") or (head[:1] == b"\n" and b"\0" in head[:256]):
+        return (
+            "is a Perfetto or OTF2 trace, which wavegauge does not read. Open the profiler's own output, or "
+            "capture again with: rocprofv3 --kernel-trace --hip-trace --output-format csv -d out -- ./app"
+        )
+    if not alone:
+        return None
+    if not head:
+        return "is not a valid gzip file, or is empty" if source.is_gzip else "is empty"
+    if head.startswith((b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or head[257:262] == b"ustar":
+        return "is an archive or a workbook. Unpack it and open the folder, or save the sheet as CSV."
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "is UTF-16 text. Save it as UTF-8."
+    return None
