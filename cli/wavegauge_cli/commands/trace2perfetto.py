@@ -1,0 +1,43 @@
+import argparse
+import sys
+from pathlib import Path
+
+from wavegauge.errors import WavegaugeError
+from wavegauge.export.perfetto import MAX_DEFAULT_WAVES, to_perfetto
+from wavegauge.model import Diagnostic
+from wavegauge.readers.loading import load
+from wavegauge_cli.printing import add_format_arguments, print_json, warn
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH", help="a capture, or a folder above it")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="FILE", help="such as run.pftrace"
+    )
+    parser.add_argument(
+        "--waves",
+        action=argparse.BooleanOptionalAction,
+        help=f"a slice for each wave (default: if there are at most {MAX_DEFAULT_WAVES:,})",
+    )
+    parser.add_argument("--range", metavar="START:END", help="only this stretch, such as 10us:2ms")
+    parser.add_argument("--gzip", action="store_true", help="compress (default: if FILE ends in .gz)")
+    add_format_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.output.is_dir():
+        raise WavegaugeError(f"{args.output} is a folder: name a file, such as {args.output / 'run.pftrace'}")
+    if args.output.exists() and args.path.exists() and args.output.samefile(args.path):
+        raise WavegaugeError(f"{args.output} is the input: choose another name for the output")
+    trace = load(args.path)
+    warn(trace.diagnostics)
+    written = to_perfetto(trace, args.output, waves=args.waves, time_range=args.range, gzip=args.gzip)
+    warn(Diagnostic(**note) for note in written["diagnostics"])
+    if args.json:
+        print_json(written)
+        return
+    slices = ", ".join(f"{count:,} {category}" for category, count in written["slices"].items())
+    print(
+        f"Wrote {args.output}: slices ({slices or 'none'}) and {written['counter_samples']:,} counter values",
+        file=sys.stderr,
+    )

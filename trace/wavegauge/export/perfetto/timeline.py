@@ -1,0 +1,140 @@
+"""The tree of tracks: the host's threads, then each GPU's queues, gaps, occupancy and counters."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.export.perfetto.occupancy import OccupancyTracks
+from wavegauge.export.perfetto.slices import Lists, Slices, groups
+from wavegauge.export.perfetto.writer import Track, Writer
+from wavegauge.kernel_names import short_names
+from wavegauge.model import Copies, Device, Diagnostic, Dispatches, Trace
+
+
+def write_timeline(writer: Writer, trace: Trace, waves: bool | None) -> list[Diagnostic]:
+    """Returns notes on where the export differs from the trace."""
+    occupancy = OccupancyTracks(writer, trace, waves)
+    launches, notes = _drawable_launches(writer, trace)
+    notes += [*occupancy.notes, *_time_notes(trace)]
+    # Perfetto keeps the given order only below a root.
+    root = writer.track(None, _title(trace), _caveats([*notes, *trace.diagnostics]))
+    # A flow whose ends tie is lost unless its source is written first.
+    _write_host(writer, root, trace, launches)
+    flows = np.where(launches == MISSING, MISSING, np.arange(len(launches)))
+    dispatches = _dispatch_slices(trace, flows[: len(trace.dispatches)])
+    copies = _copy_slices(trace, flows[len(trace.dispatches) :])
+    for number, device in enumerate(trace.devices):
+        gpu = writer.track(root, _device_title(device))
+        mine = np.flatnonzero(trace.dispatches.device == number)
+        for (queue,), rows in groups(trace.dispatches.queue[mine]):
+            name = "Dispatches" if queue == MISSING else f"Queue {queue}"
+            writer.row(gpu, name, dispatches.take(mine[rows]))
+        _write_copies_and_events(writer, gpu, trace, copies, number)
+        occupancy.write(gpu, number)
+    _write_copies_and_events(writer, root, trace, copies, MISSING)
+    return notes
+
+
+def _title(trace: Trace) -> str:
+    remarks = ["modelled by the simulator"] * trace.simulated
+    remarks += ["in cycles: 1 ns here is 1 cycle"] * (trace.time_unit == "cycles")
+    return (trace.name or "Trace") + (f" ({'; '.join(remarks)})" if remarks else "")
+
+
+def _device_title(device: Device) -> str:
+    details = ", ".join(filter(None, [device.name or device.target, device.process]))
+    return f"GPU {device.id}" + (f" ({details})" if details else "")
+
+
+def _caveats(diagnostics: list[Diagnostic]) -> str:
+    return "\n".join(f"{item.code} ({item.count:,}): {item.message}" for item in diagnostics)
+
+
+def _time_notes(trace: Trace) -> list[Diagnostic]:
+    notes = []
+    if trace.time_unit == "cycles":
+        message = "the trace has no clock rate, so each nanosecond that Perfetto shows is one shader cycle."
+        notes.append(Diagnostic("times_in_cycles", message))
+    if (first := trace.span_ticks[0]) < 0:
+        message = f"Perfetto drops negative times, so {-first:,} {trace.time_unit} were added to every time."
+        notes.append(Diagnostic("times_shifted", message))
+    return notes
+
+
+def _drawable_launches(writer: Writer, trace: Trace) -> tuple[Ints, list[Diagnostic]]:
+    """For each dispatch and then each copy, the host call from which a flow leads to it."""
+    calls, tables = trace.host_calls, (trace.dispatches, trace.copies)
+    launches = np.concatenate([table.launch for table in tables])
+    starts = np.concatenate([table.start_ticks for table in tables])
+    shown = np.concatenate([writer.window.overlaps(t.start_ticks, t.end_ticks) for t in tables])
+    # One spare entry at the end answers for MISSING.
+    shown &= np.append(writer.window.overlaps(calls.start_ticks, calls.end_ticks), False)[launches]
+    backwards = shown & (starts < np.append(calls.start_ticks, 0)[launches])
+    note = Diagnostic(
+        "flow_before_launch",
+        "kernels or copies that start before their launch call have no arrow from it, since Perfetto "
+        "draws none backwards. The host and GPU clocks disagree.",
+        "Join them by the correlation argument.",
+        int(backwards.sum()),
+    )
+    return np.where(shown & ~backwards, launches, MISSING), [note] if note.count else []
+
+
+def _write_host(writer: Writer, root: Track, trace: Trace, launches: Ints) -> None:
+    calls, markers = trace.host_calls, trace.markers
+    host = writer.track(root, "Host")
+    call_slices = Slices(
+        "host",
+        calls.name,
+        calls.start_ticks,
+        calls.end_ticks,
+        {"api": calls.api, "correlation": calls.correlation},
+        flows_out=Lists.of(launches, len(calls)),
+    )
+    marker_slices = Slices("marker", markers.name, markers.start_ticks, markers.end_ticks)
+    processes = np.concatenate([calls.process, markers.process])
+    several = len(np.unique(processes[processes != MISSING])) > 1
+    for (process, thread), rows in groups(processes, np.concatenate([calls.thread, markers.thread])):
+        name = "Thread" if thread == MISSING else f"Thread {thread}"
+        name += f" of process {process}" if several and process != MISSING else ""
+        is_call = rows < len(calls)
+        writer.call_stack(host, f"{name} markers", marker_slices.take(rows[~is_call] - len(calls)))
+        writer.call_stack(host, f"{name} calls", call_slices.take(rows[is_call]))
+
+
+def _correlations(trace: Trace, table: Dispatches | Copies) -> Ints:
+    return np.append(trace.host_calls.correlation, MISSING)[table.launch]
+
+
+def _dispatch_slices(trace: Trace, flows: Ints) -> Slices:
+    table = trace.dispatches
+    resources = "workgroups workgroup_size vgprs agprs sgprs lds_bytes scratch_bytes wave_size queue stream"
+    arguments = {
+        "dispatch": table.id,
+        "short_name": Labels(table.kernel.codes, short_names(table.kernel.names)),
+        **{name: getattr(table, name) for name in resources.split()},
+        "correlation": _correlations(trace, table),
+    }
+    return Slices("dispatch", table.kernel, table.start_ticks, table.end_ticks, arguments, flow_in=flows)
+
+
+def _copy_slices(trace: Trace, flows: Ints) -> Slices:
+    table = trace.copies
+    slices = Slices("copy", table.name, table.start_ticks, table.end_ticks, flow_in=flows)
+    arguments = {name: getattr(table, name) for name in ("size_bytes", "queue", "stream")}
+    return replace(slices, arguments=arguments | {"correlation": _correlations(trace, table)})
+
+
+def _write_copies_and_events(
+    writer: Writer, parent: Track, trace: Trace, copies: Slices, device: int
+) -> None:
+    writer.row(parent, "Copies", copies.take(trace.copies.device == device))
+    table = trace.events.take(trace.events.device == device)
+    lost = table.kind.where(lambda kind: kind == "lost")
+    for name, part in (("Lost records", table.take(lost)), ("Events", table.take(~lost))):
+        unnamed = part.name.where(lambda text: not text)
+        codes = np.where(unnamed, part.kind.codes + len(part.name.names), part.name.codes)
+        names = Labels.coded(codes, part.name.names + part.kind.names)
+        arguments = {key: getattr(part, key) for key in ("kind", "se", "queue")}
+        writer.row(parent, name, Slices("event", names, part.start_ticks, part.end_ticks, arguments))

@@ -1,0 +1,205 @@
+"""Writes tracks, slices and counters as the packets of a Perfetto trace."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as protos
+
+from wavegauge.columns import MISSING, Floats, Ints, Labels, is_constant
+from wavegauge.export.perfetto import lanes, wire
+from wavegauge.export.perfetto.slices import Argument, Readings, Slices, Window, taken
+
+_CHUNK_ROWS = 1 << 14
+_SEQUENCE = 1
+_Packet, _Event, _Annotation = protos.TracePacket, protos.TrackEvent, protos.DebugAnnotation
+
+
+@dataclass(frozen=True)
+class Track:
+    uuid: int
+    name: str
+
+
+class Writer:
+    """Children of a track are shown in the order in which they are made."""
+
+    def __init__(self, file: IO[bytes], window: Window, shift_ticks: int = 0) -> None:
+        self.window = window
+        self.slice_counts: dict[str, int] = defaultdict(int)
+        self.counter_samples = 0
+        self._file = file
+        self._shift_ticks = shift_ticks
+        self._tracks = 0
+        self._interned: dict[str, dict[str, int]] = defaultdict(dict)
+        self._write_packet(sequence_flags=_Packet.SEQ_INCREMENTAL_STATE_CLEARED)
+
+    def track(
+        self, parent: Track | None, name: str, description: str = "", *, unit: str = "", scale: str = ""
+    ) -> Track:
+        """A group, or with a `unit` a counter. Sibling counters of one `scale` share their y axis."""
+        self._tracks += 1
+        track = protos.TrackDescriptor(
+            uuid=self._tracks,
+            parent_uuid=parent.uuid if parent else None,
+            name=_valid(name),
+            description=_valid(description) or None,
+            child_ordering=protos.TrackDescriptor.EXPLICIT,
+            sibling_order_rank=self._tracks,
+            counter=protos.CounterDescriptor(unit_name=unit, y_axis_share_key=scale or None)
+            if unit
+            else None,
+        )
+        self._write_packet(track_descriptor=track)
+        return Track(self._tracks, name)
+
+    def lanes(self, parent: Track, name: str, starts: Ints, ends: Ints) -> Ints:
+        """Makes as many tracks of one name as these slices need, and gives each slice's uuid."""
+        lane = lanes.side_by_side(starts, ends)
+        first = self._tracks + 1
+        self._tracks += int(lane.max(initial=-1)) + 1
+        trace, name = protos.Trace(), _valid(name)
+        for uuid in range(first, self._tracks + 1):
+            track = trace.packet.add().track_descriptor
+            track.uuid, track.parent_uuid, track.name = uuid, parent.uuid, name
+            track.sibling_order_rank = first
+        self._file.write(trace.SerializeToString())
+        return lane + first
+
+    def row(self, parent: Track, name: str, slices: Slices) -> None:
+        """One row of the UI, in which slices that overlap are stacked."""
+        slices = self.window.cut(slices)
+        self.slices(slices, self.lanes(parent, name, slices.starts, slices.ends))
+
+    def call_stack(self, parent: Track, name: str, slices: Slices) -> None:
+        """Like `row`, but a slice inside another becomes its child."""
+        slices = self.window.cut(slices)
+        if not len(slices):
+            return
+        slices = slices.take(np.lexsort((-slices.ends, slices.starts)))
+        fits = lanes.nesting(slices.starts, slices.ends)
+        nested, rest = slices.take(fits), slices.take(~fits)
+        uuid = self.track(parent, name).uuid
+        counts, end_times = lanes.closing_order(nested.starts, nested.ends)
+        bounds = np.append(0, np.cumsum(counts))
+        for rows in _chunks(len(nested)):
+            ends = self._end(uuid, end_times[bounds[rows.start] : bounds[rows.stop]])
+            self._write_rows(self._begin(uuid, nested.take(rows)) + wire.repeated(counts[rows], ends), rows)
+        self.slices(rest, self.lanes(parent, name, rest.starts, rest.ends))
+
+    def slices(self, slices: Slices, uuids: Ints) -> None:
+        """Slices that are already cut to the window, each on its track from `lanes`."""
+        for rows in _chunks(len(slices)):
+            part = slices.take(rows)
+            self._write_rows(self._begin(uuids[rows], part) + self._end(uuids[rows], part.ends), rows)
+
+    def counter(self, track: Track, times: Ints, values: Ints | Floats) -> None:
+        """Each value holds until the next time."""
+        times, values = self.window.cut_steps(times, values)
+        self.counter_samples += len(times)
+        for rows in _chunks(len(times)):
+            part: Any = values[rows]
+            value = (
+                wire.fixed64(_Event.DOUBLE_COUNTER_VALUE_FIELD_NUMBER, part)
+                if part.dtype.kind == "f"
+                else wire.integer(_Event.COUNTER_VALUE_FIELD_NUMBER, part)
+            )
+            self._write_rows(self._event(_Event.TYPE_COUNTER, track.uuid, times[rows], value), rows)
+
+    def _begin(self, uuids: Ints | int, slices: Slices) -> wire.Layout:
+        self.slice_counts[slices.category] += len(slices)
+        category = self._iid("event_categories", slices.category)
+        body = wire.integer(_Event.CATEGORY_IIDS_FIELD_NUMBER, category)
+        body += wire.integer(_Event.NAME_IID_FIELD_NUMBER, self._iids("event_names", slices.names))
+        for name, column in slices.arguments.items():
+            body += self._argument(name, column)
+        # A flow's id is its number plus one, since 0 means none.
+        if slices.flows_out is not None:
+            ids = wire.fixed64(_Event.FLOW_IDS_FIELD_NUMBER, slices.flows_out.flattened() + 1)
+            body += wire.repeated(slices.flows_out.counts, ids)
+        if slices.flow_in is not None:
+            present = slices.flow_in != MISSING
+            ids = wire.fixed64(_Event.TERMINATING_FLOW_IDS_FIELD_NUMBER, slices.flow_in[present] + 1)
+            body += wire.repeated(present, ids)
+        return self._event(_Event.TYPE_SLICE_BEGIN, uuids, slices.starts, body)
+
+    def _end(self, uuids: Ints | int, times: Ints) -> wire.Layout:
+        return self._event(_Event.TYPE_SLICE_END, uuids, times, [])
+
+    def _event(self, kind: int, uuids: Ints | int, times: Ints, body: wire.Layout) -> wire.Layout:
+        event = wire.integer(_Event.TYPE_FIELD_NUMBER, kind)
+        event += wire.integer(_Event.TRACK_UUID_FIELD_NUMBER, uuids)
+        packet = wire.integer(_Packet.TIMESTAMP_FIELD_NUMBER, times + self._shift_ticks)
+        packet += wire.integer(_Packet.TRUSTED_PACKET_SEQUENCE_ID_FIELD_NUMBER, _SEQUENCE)
+        packet += wire.message(_Packet.TRACK_EVENT_FIELD_NUMBER, event + body)
+        return wire.message(protos.Trace.PACKET_FIELD_NUMBER, packet)
+
+    def _argument(self, name: str, column: Argument) -> wire.Layout:
+        if isinstance(column, Readings):
+            return self._readings(name, column)
+        if isinstance(column, Labels):
+            present = column.codes != (column.names.index("") if "" in column.names else MISSING)
+            iids = self._iids("debug_annotation_string_values", taken(column, present))
+            value = wire.integer(_Annotation.STRING_VALUE_IID_FIELD_NUMBER, iids)
+        elif column.dtype.kind == "f":
+            present = ~np.isnan(column)
+            value = wire.fixed64(_Annotation.DOUBLE_VALUE_FIELD_NUMBER, column[present])
+        elif is_constant(column) and column[0] == MISSING:
+            return []
+        else:
+            numbers: Any = column
+            present = numbers != MISSING
+            value = wire.integer(_Annotation.INT_VALUE_FIELD_NUMBER, numbers[present])
+        return wire.repeated(present, self._annotation(name, value))
+
+    def _readings(self, name: str, readings: Readings) -> wire.Layout:
+        positions, counts = readings.positions.flattened(), readings.positions.counts
+        names = self._iids("debug_annotation_names", taken(readings.names, positions))
+        entry = wire.integer(_Annotation.NAME_IID_FIELD_NUMBER, names)
+        entry += wire.fixed64(_Annotation.DOUBLE_VALUE_FIELD_NUMBER, readings.values[positions])
+        entries = wire.repeated(
+            counts[counts > 0], wire.message(_Annotation.DICT_ENTRIES_FIELD_NUMBER, entry)
+        )
+        return wire.repeated(counts > 0, self._annotation(name, entries))
+
+    def _annotation(self, name: str, value: wire.Layout) -> wire.Layout:
+        key = wire.integer(_Annotation.NAME_IID_FIELD_NUMBER, self._iid("debug_annotation_names", name))
+        return wire.message(_Event.DEBUG_ANNOTATIONS_FIELD_NUMBER, key + value)
+
+    def _iids(self, table: str, texts: Labels) -> Ints:
+        """Only texts that are used enter the file, so a range holds nothing of the rest."""
+        used = np.flatnonzero(np.bincount(texts.codes))
+        iids = np.zeros(len(texts.names), np.int64)
+        iids[used] = [self._iid(table, texts.names[code]) for code in used.tolist()]
+        return iids[texts.codes]
+
+    def _iid(self, table: str, text: str) -> int:
+        known = self._interned[table]
+        if text not in known:
+            known[text] = len(known) + 1
+            entry: dict[str, object] = {"iid": known[text]}
+            if table == "debug_annotation_string_values":
+                entry["str"] = _valid(text).encode()
+            else:
+                entry["name"] = _valid(text) or "(unnamed)"
+            self._write_packet(interned_data={table: [entry]})
+        return known[text]
+
+    def _write_packet(self, **fields: object) -> None:
+        trace = protos.Trace()
+        trace.packet.add(trusted_packet_sequence_id=_SEQUENCE, **fields)
+        self._file.write(trace.SerializeToString())
+
+    def _write_rows(self, layout: wire.Layout, rows: slice) -> None:
+        self._file.write(wire.encode(layout, rows.stop - rows.start).data)
+
+
+def _chunks(rows: int) -> Iterator[slice]:
+    return (slice(first, min(first + _CHUNK_ROWS, rows)) for first in range(0, rows, _CHUNK_ROWS))
+
+
+def _valid(text: str) -> str:
+    """File names may hold bytes that are not UTF-8, which protobuf refuses."""
+    return text.encode(errors="replace").decode()
