@@ -218,6 +218,9 @@ class SavedMetrics(Table):
     name: Labels = text_column()
     value: Floats = column(np.float64, np.nan)
     unit: Labels = text_column()
+    statistic: Labels = text_column()
+    """Such as avg, min, max or peak. Empty means avg."""
+    table: Labels = text_column()
     kernel: Labels = text_column()
     channel: Ints = column(np.int32)
 

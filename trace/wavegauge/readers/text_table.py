@@ -106,8 +106,8 @@ class TextTable:
         """As `ints`, but a value that has lost digits (8.1097E+14) raises `RuinedTimesError`."""
         values = self._ints(keys, exact=True)
         step = 10 ** (len(str(values.max(initial=0))) - _SPREADSHEET_DIGITS)
-        # Clocks that tick in tens or thousands of ns exist, so this only warns.
-        if step > 1 and len(values) > 2 and not (values[values != MISSING] % step).any():
+        # Many GPU clocks tick in tens of ns, and some in more, so this only warns.
+        if step > 10 and len(values) > 2 and not (values[values != MISSING] % step).any():
             self._context.note(
                 "times_rounded",
                 f"every time in {self._source.name} is a multiple of {step:,}. Spreadsheets keep only 15 "
