@@ -44,12 +44,12 @@ def ceilings(trace: Trace) -> Ceilings:
         target = gpus.limits_of(device)
         notes += _description_notes(device, target, len(rows), has_waves=len(trace.waves) > 0)
         rows = rows[table.workgroup_size[rows] > 0]
-        mine = table.take(rows)
+        mine, kernel = table.take(rows), _recorded(trace, rows)
         if target is None:
-            wave_size = np.where(mine.wave_size > 0, mine.wave_size, device.wave_size or MISSING)
+            wave_size = kernel.wave_size
             per_workgroup[rows] = np.where(wave_size > 0, -(-mine.workgroup_size // wave_size), MISSING)
             continue
-        kernel = _corrected(trace.format, target, mine, _kernel(mine, device), notes)
+        kernel = _corrected(trace.format, target, mine, kernel, notes)
         limits = workgroup_limits(target, kernel)
         workgroups = limits.min(axis=0)
         notes += _cannot_launch_note(mine, workgroups == 0, target)
@@ -61,22 +61,28 @@ def ceilings(trace: Trace) -> Ceilings:
     return Ceilings(per_workgroup, waves, limiter, known, vgprs, tuple(notes))
 
 
+def kernels_of(trace: Trace, found: Ceilings, rows: Ints) -> Kernel:
+    """The resources of these dispatches, corrected, as arrays."""
+    return replace(_recorded(trace, rows), vgprs=found.vgprs[rows])
+
+
 def kernel_of(trace: Trace, found: Ceilings, row: int) -> Kernel:
     """One dispatch's resources, corrected, as plain numbers."""
-    table = trace.dispatches.take(slice(row, row + 1))
-    kernel = replace(_kernel(table, trace.devices[table.device[0]]), vgprs=found.vgprs[row : row + 1])
-    return Kernel(**{name: values[0].item() for name, values in vars(kernel).items()})
+    arrays = kernels_of(trace, found, np.array([row]))
+    return Kernel(**{name: values[0].item() for name, values in vars(arrays).items()})
 
 
-def _kernel(table: Dispatches, device: Device) -> Kernel:
+def _recorded(trace: Trace, rows: Ints) -> Kernel:
+    table = trace.dispatches
+    usual = np.array([device.wave_size or MISSING for device in trace.devices])[table.device[rows]]
     return Kernel(
-        table.workgroup_size,
-        table.vgprs,
-        table.agprs,
-        table.sgprs,
-        table.lds_bytes,
-        np.where(table.wave_size > 0, table.wave_size, device.wave_size or MISSING),
-        table.flags & DispatchFlag.CU_MODE != 0,
+        table.workgroup_size[rows],
+        table.vgprs[rows],
+        table.agprs[rows],
+        table.sgprs[rows],
+        table.lds_bytes[rows],
+        np.where(table.wave_size[rows] > 0, table.wave_size[rows], usual),
+        table.flags[rows] & DispatchFlag.CU_MODE != 0,
     )
 
 

@@ -1,0 +1,195 @@
+"""The ledger of a whole trace, by dispatch and by kernel."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wavegauge.analysis.dispatch_ceilings import Ceilings, ceilings
+from wavegauge.analysis.ledger import modelled
+from wavegauge.analysis.ledger.means import counter_means, sampled_means
+from wavegauge.analysis.ledger.measured import WaveFacts, measure
+from wavegauge.analysis.ledger.pieces import BASES, Pieces, Room, Share, divide
+from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, Table, column, text_column
+from wavegauge.kernel_names import without_suffix
+from wavegauge.model import Diagnostic, Trace
+
+MEASURED, SAMPLED, COUNTERS, MODELLED = range(len(BASES))
+_CHUNK_ROWS = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Kernels(Table):
+    """One row for each kernel, the longest in total first.
+
+    Occupancy figures are weighted by duration, over those of its dispatches that have the best basis.
+    """
+
+    name: Labels = text_column()
+    dispatches: Ints = column(np.int64)
+    duration_ticks: Floats = column(np.float64)
+    """Of all its dispatches."""
+    basis: Ints = column(np.int8)
+    ledger_dispatches: Ints = column(np.int64)
+    """How many have that basis."""
+    ledger_ticks: Floats = column(np.float64)
+    mean_waves_per_cu: Floats = column(np.float64, np.nan)
+    most_waves_per_cu: Floats = column(np.float64, np.nan)
+    longest: Ints = column(np.int32)
+    """The row of the longest of those, whose ceiling and limiter stand for the kernel's."""
+    shares: Floats = column(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """Arrays have one entry for each row of `Trace.dispatches`."""
+
+    trace: Trace
+    basis: Ints
+    """An index into `BASES`."""
+    mean_waves_per_cu: Floats
+    """NaN where the input cannot tell."""
+    most_waves_per_cu: Floats
+    """The mean; or, where registers were not recorded, the model's upper bound on it."""
+    ceiling_waves_per_cu: Ints
+    limiter: Ints
+    """An index into `LIMITERS`. Like the ceiling, `MISSING` where unknown."""
+    shares: Floats
+    """One column for each `Share`; each row sums to 1."""
+    ceilings: Ceilings
+    room: Room
+    waves: WaveFacts
+    pieces: Pieces
+    diagnostics: tuple[Diagnostic, ...]
+
+    @cached_property
+    def kernel_row(self) -> Ints:
+        """Each dispatch's row in `kernels`."""
+        return self._by_duration[0]
+
+    @cached_property
+    def _by_duration(self) -> tuple[Ints, tuple[str, ...]]:
+        recorded = self.trace.dispatches.kernel
+        labels = Labels.coded(recorded.codes, map(without_suffix, recorded.names))
+        present = np.flatnonzero(np.bincount(labels.codes))
+        order = present[np.argsort(-np.bincount(labels.codes, self.duration_ticks)[present], kind="stable")]
+        position = np.zeros(len(labels.names), np.int32)
+        position[order] = np.arange(len(order))
+        return position[labels.codes], tuple(labels.names[code] for code in order)
+
+    @cached_property
+    def duration_ticks(self) -> Floats:
+        table = self.trace.dispatches
+        return (table.end_ticks - table.start_ticks).astype(np.float64) * self.trace.has_times
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        kernel, names = self._by_duration
+        count = len(names)
+        # A dispatch with no figure at all ranks below every basis.
+        quality = np.where(np.isnan(self.most_waves_per_cu), len(BASES), self.basis)
+        best = np.full(count, len(BASES))
+        np.minimum.at(best, kernel, quality)
+        rows = np.flatnonzero(quality == best[kernel])
+        mine, ticks = kernel[rows], self.duration_ticks[rows]
+        total_ticks = np.bincount(mine, ticks, count)
+        weight = np.where(total_ticks[mine] > 0, ticks, 1)
+        weight = weight / np.bincount(mine, weight, count)[mine]
+        longest = np.zeros(count, np.int64)
+        order = np.argsort(-ticks, kind="stable")[::-1]
+        longest[mine[order]] = rows[order]
+        shares = [np.bincount(mine, weight * self.shares[rows, share], count) for share in Share]
+        return Kernels.build(
+            name=Labels(np.arange(count), names),
+            dispatches=np.bincount(kernel, minlength=count),
+            duration_ticks=np.bincount(kernel, self.duration_ticks, count),
+            basis=self.basis[longest],
+            ledger_dispatches=np.bincount(mine, minlength=count),
+            ledger_ticks=total_ticks,
+            mean_waves_per_cu=np.bincount(mine, weight * self.mean_waves_per_cu[rows], count),
+            most_waves_per_cu=np.bincount(mine, weight * self.most_waves_per_cu[rows], count),
+            longest=longest,
+            shares=np.stack(shares, axis=1),
+        )
+
+
+def ledger(trace: Trace) -> Ledger:
+    """Each dispatch is judged on the best evidence that it has."""
+    table, found = trace.dispatches, ceilings(trace)
+    room = Room.of(trace, found)
+    measured = measure(trace, found, room)
+    traced = measured.facts.waves > 0
+    means, others, basis = mean_evidence(trace, room)
+    basis[traced] = MODELLED if trace.simulated else MEASURED
+    rounds = modelled.rounds(trace, found, room, np.flatnonzero(~traced & np.isnan(means)))
+    in_model = np.bincount(rounds.dispatch, minlength=len(table)) > 0
+    certain = in_model & modelled.is_certain(trace, found, room)
+    room.least_ceiling[certain] = room.most_ceiling[certain]
+    rest = np.flatnonzero(~traced & ~in_model)
+    whole = Pieces.build(
+        dispatch=rest,
+        start_ticks=table.start_ticks[rest],
+        end_ticks=table.end_ticks[rest],
+        used=np.nan_to_num(means[rest]) * np.isfinite(room.slots[rest]),
+        others=np.nan_to_num(others[rest]) * np.isfinite(room.slots[rest]),
+    )
+    pieces = Pieces.concat([measured.pieces, modelled.modelled_pieces(trace, found, room, rounds), whole])
+    from_pieces = np.bincount(pieces.dispatch, pieces.weight * pieces.used, len(table))
+    mean = np.where(traced | certain, from_pieces, means)
+    bound = np.bincount(
+        rounds.dispatch, rounds.weight * modelled.waves_per_cu(rounds, found, room), len(table)
+    )
+    ceiling, limiter = _settled_ceilings(found, room, traced)
+    return Ledger(
+        trace=trace,
+        basis=basis,
+        mean_waves_per_cu=mean,
+        most_waves_per_cu=np.where(in_model, bound, mean),
+        ceiling_waves_per_cu=ceiling,
+        limiter=limiter,
+        shares=_shares(pieces, room),
+        ceilings=found,
+        room=room,
+        waves=measured.facts,
+        pieces=pieces,
+        diagnostics=(*found.diagnostics, *measured.diagnostics, *_means_above(trace, room, means, ~traced)),
+    )
+
+
+def mean_evidence(trace: Trace, room: Room) -> tuple[Floats, Floats, Ints]:
+    """(means, others' means, basis) for each dispatch, leaving wave records aside."""
+    sampled, others = sampled_means(trace, room)
+    means = np.where(np.isnan(sampled), counter_means(trace), sampled)
+    basis = np.select([np.isnan(means) | trace.simulated, np.isnan(sampled)], [MODELLED, COUNTERS], SAMPLED)
+    return means, others, basis.astype(np.int8)
+
+
+def _shares(pieces: Pieces, room: Room) -> Floats:
+    totals = np.zeros((len(Share), len(room.slots)))
+    for first in range(0, len(pieces), _CHUNK_ROWS):
+        part = pieces.take(slice(first, first + _CHUNK_ROWS))
+        for total, amount in zip(totals, divide(part, room)[0], strict=True):
+            np.add.at(total, part.dispatch, amount * part.weight)
+    totals /= totals.sum(axis=0)
+    totals[totals < 1e-12] = 0  # What rounding leaves of a share that is empty.
+    return totals.T
+
+
+def _settled_ceilings(found: Ceilings, room: Room, traced: Bools) -> tuple[Ints, Ints]:
+    """Waves can prove an upper bound to be the ceiling, by reaching it, or refute a ceiling."""
+    borne_out = (room.least_ceiling == found.waves_per_cu) & (room.most_ceiling == found.waves_per_cu)
+    settled = np.where(traced, borne_out, found.known)
+    return np.where(settled, found.waves_per_cu, MISSING), np.where(settled, found.limiter, MISSING)
+
+
+def _means_above(trace: Trace, room: Room, means: Floats, judged: Bools) -> list[Diagnostic]:
+    # Counters are read a little before and after the kernel, so a few percent proves nothing.
+    rows = np.flatnonzero(judged & (means > 1.05 * room.most_ceiling))
+    if not len(rows):
+        return []
+    message = (
+        f"Dispatch {trace.dispatches.id[rows[0]]} averaged {means[rows[0]]:.1f} waves per CU, although its "
+        f"recorded resources allow {room.most_ceiling[rows[0]]:.0f}. One of the two figures is wrong."
+    )
+    remedy = "Check the GPU (--gpu) and the register counts (--registers, --trust-registers)."
+    return [Diagnostic("above_ceiling", message, remedy, len(rows))]

@@ -1,0 +1,119 @@
+"""Occupancy from the launch alone: equal workgroups that run in rounds and start without delay.
+
+That is the best case for a grid and its ceiling. It cannot show a slow launch, or workgroups that differ.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavegauge.analysis.dispatch_ceilings import Ceilings
+from wavegauge.analysis.ledger.pieces import Pieces, Room, Share, overlapped, spread, step_sums
+from wavegauge.columns import Bools, Floats, Ints, Table, column
+from wavegauge.model import Trace
+
+_MAX_CUTS_PER_ROUND = 8
+_FREE_CUTS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rounds(Table):
+    """A dispatch's full rounds, or its last partial one, cut where other dispatches crowd it."""
+
+    dispatch: Ints = column(np.int32)
+    start_ticks: Ints = column(np.int64, 0)
+    end_ticks: Ints = column(np.int64, 0)
+    weight: Floats = column(np.float64, 1)
+    workgroups: Ints = column(np.int64)
+    """On the whole device, were it alone."""
+    last: Ints = column(np.int8, 0)
+    scale: Floats = column(np.float64, 1)
+    """The part of those that fit beside other dispatches."""
+    crowded: Ints = column(np.int8, 0)
+    """Whole workgroups might not all fit on one CU, so the waves are spread evenly."""
+    others: Floats = column(np.float64, 0)
+
+
+def rounds(trace: Trace, found: Ceilings, room: Room, rows: Ints) -> Rounds:
+    """Of those among `rows` whose grid, ceiling and GPU are known."""
+    table = trace.dispatches
+    rows = rows[np.isfinite(room.asked[rows]) & (found.waves_per_cu[rows] > 0)]
+    at_once = found.waves_per_cu[rows] // found.waves_per_workgroup[rows] * room.cus[rows].astype(np.int64)
+    full, left = np.divmod(table.workgroups[rows], at_once)
+    full_part = full / (full + (left > 0))
+    starts, ends = table.start_ticks[rows], table.end_ticks[rows]
+    turn = np.where(left > 0, starts + np.rint((ends - starts) * full_part).astype(np.int64), ends)
+    both = Rounds.build(
+        dispatch=np.tile(rows, 2),
+        start_ticks=np.concatenate([starts, turn]),
+        end_ticks=np.concatenate([turn, ends]),
+        weight=np.concatenate([full_part, 1 - full_part]),
+        workgroups=np.concatenate([at_once, left]),
+        last=np.repeat([0, 1], len(rows)),
+    )
+    both = both.take(both.weight > 0)
+    # Counter runs take kernels one at a time, whatever their times seem to say.
+    if not trace.has_times or trace.capture.counter_run:
+        return both
+    devices = table.device[both.dispatch]
+    shared = overlapped(both.start_ticks, both.end_ticks, devices)
+    groups = (both.take(shared & (devices == device)) for device in np.unique(devices[shared]))
+    return Rounds.concat([both.take(~shared), *(_share_device(group, found, room) for group in groups)])
+
+
+def waves_per_cu(table: Rounds, found: Ceilings, room: Room) -> Floats:
+    row = table.dispatch
+    return table.workgroups / room.cus[row] * found.waves_per_workgroup[row] * table.scale
+
+
+def is_certain(trace: Trace, found: Ceilings, room: Room) -> Bools:
+    """Whether the model holds whatever the resources that were not recorded."""
+    return found.known | (trace.dispatches.workgroups <= room.cus)
+
+
+def modelled_pieces(trace: Trace, found: Ceilings, room: Room, table: Rounds) -> Pieces:
+    certain = is_certain(trace, found, room)[table.dispatch]
+    cause = np.where(table.last, Share.TAIL, Share.OTHER_KERNELS)
+    wanted = waves_per_cu(table, found, room) / table.scale
+    return Pieces.build(
+        dispatch=table.dispatch,
+        start_ticks=table.start_ticks,
+        end_ticks=table.end_ticks,
+        weight=table.weight,
+        used=wanted * table.scale * certain,
+        others=table.others,
+        held=wanted * (1 - table.scale) * certain,
+        held_cause=Share.OTHER_KERNELS.value,
+        free_cause=np.where(certain, cause, Share.UNEXPLAINED),
+    )
+
+
+def _share_device(table: Rounds, found: Ceilings, room: Room) -> Rounds:
+    """Where the rounds together want more of a resource than there is, all shrink in proportion."""
+    row = table.dispatch
+    wanted = waves_per_cu(table, found, room)
+    fullest = np.ceil(table.workgroups / room.cus[row]) * found.waves_per_workgroup[row]
+    values = np.vstack([room.loads[row].T * wanted, fullest / room.slots[row]])
+    times, demand = step_sums(table.start_ticks, table.end_ticks, values)
+    overload = demand[:3].max(axis=0)
+    scale = np.where(overload > 1 + 1e-9, 1 / np.maximum(overload, 1), 1)
+    crowded = (scale < 1) | (demand[3] > 1 + 1e-9)
+    first, stop = np.searchsorted(times, table.start_ticks), np.searchsorted(times, table.end_ticks)
+    # Very many dispatches at once would need a quadratic number of cuts, so then neighbouring
+    # stretches are merged and take the tightest fit among them.
+    stride = 1 + int((stop - first).sum()) // max(_FREE_CUTS, _MAX_CUTS_PER_ROUND * len(table))
+    blocks = np.arange(0, len(times), stride)
+    owner, rank = spread((stop - 1) // stride - first // stride + 1)
+    block = first[owner] // stride + rank
+    starts = times[np.maximum(block * stride, first[owner])]
+    ends = times[np.minimum((block + 1) * stride, stop[owner])]
+    scale = np.minimum.reduceat(scale, blocks)[block]
+    total = np.add.reduceat(demand[0], blocks) / np.diff(blocks, append=len(times))
+    return table.take(owner).with_columns(
+        start_ticks=starts,
+        end_ticks=ends,
+        weight=table.weight[owner] * (ends - starts) / (table.end_ticks - table.start_ticks)[owner],
+        scale=scale,
+        crowded=np.logical_or.reduceat(crowded, blocks)[block],
+        others=np.maximum(total[block] * room.slots[row][owner] - wanted[owner], 0) * scale,
+    )
