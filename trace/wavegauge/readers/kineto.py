@@ -71,7 +71,7 @@ def _read(source: Source, context: Context) -> Trace:
         "Profile with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], on AMD too.",
         not len(kernels["device"]),
     )
-    loading_or_profiler, other_overheads = _overheads(groups["overheads"])
+    loading_or_profiler, other_overheads = _overheads(groups["overheads"], 0 if len(ids) == 1 else MISSING)
     return Trace(
         devices=tuple(_device(number, properties, is_amd, process) for number in ids.tolist()),
         dispatches=_dispatches(kernels, runtime, calls, ids, context),
@@ -157,11 +157,11 @@ def _stream_waits(syncs: Columns, ids: Ints) -> Events:
     return waits.take(syncs["name"].where(lambda name: name == "Stream Wait Event"))
 
 
-def _overheads(columns: Columns) -> tuple[Events, Markers]:
+def _overheads(columns: Columns, device: int) -> tuple[Events, Markers]:
     """CUPTI files the driver's own delays under overhead too."""
     names: Labels = columns["name"]
     kinds = ["allocation" if re.search("Loading|Compil", name) else "profiler" for name in names.names]
-    events = Events.build(**_times(columns), name=names, kind=Labels.coded(names.codes, kinds))
+    events = Events.build(**_times(columns), name=names, kind=Labels.coded(names.codes, kinds), device=device)
     host_is_ahead = names.where(lambda name: name == "Command Buffer Full")
     return events.take(~host_is_ahead), Markers.build(**_on_thread(columns)).take(host_is_ahead)
 

@@ -1,0 +1,96 @@
+"""The causes of gaps, in plain words."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from wavegauge.model import Trace
+
+
+class Cause(IntEnum):
+    """In the order of `CAUSES`."""
+
+    HOST_LATE = 0
+    HOST_SYNC = 1
+    COPY = 2
+    ALLOCATION = 3
+    QUEUE_WAIT = 4
+    BARRIER = 5
+    DISPATCH_OVERHEAD = 6
+    PROFILER = 7
+    MISSING_DATA = 8
+    UNKNOWN = 9
+
+
+CAUSES = tuple(cause.name.lower() for cause in Cause)
+
+
+@dataclass(frozen=True)
+class _Words:
+    meaning: str
+    advice: str
+
+
+_WORDS = {
+    "host_late": _Words(
+        "the host had not launched the next kernel yet",
+        "Do less on the host between launches, fuse small kernels, or replay them as a graph. "
+        "Tracing slows the host too, so check against an untraced run.",
+    ),
+    "host_sync": _Words(
+        "the host waited for the GPU, so the queue ran dry",
+        "Remove the synchronisation or the blocking read-back, or queue the next work before waiting.",
+    ),
+    "copy": _Words(
+        "a memory copy or fill had to finish first",
+        "Keep the data on the GPU, or copy from pinned memory on another stream while kernels run.",
+    ),
+    "allocation": _Words(
+        "the runtime was allocating or freeing memory, or loading code",
+        "Allocate once and reuse the memory, and warm up before measuring.",
+    ),
+    "queue_wait": _Words(
+        "the next kernel waited for an event of another queue",
+        "Check that the dependency is needed, or give the GPU independent work meanwhile.",
+    ),
+    "barrier": _Words(
+        "a barrier or cache flush was in progress",
+        "Batch barriers, and put independent dispatches between dependent ones.",
+    ),
+    "dispatch_overhead": _Words(
+        "the device's usual cost between two queued kernels",
+        "Only fewer, larger kernels reduce it.",
+    ),
+    "profiler": _Words(
+        "the profiler held the program up",
+        "Judge idle time from a run without counters: {capture}",
+    ),
+    "missing_data": _Words(
+        "records are missing, so the device may have been busy",
+        "Capture a shorter stretch, with every kernel: {capture}",
+    ),
+    "unknown": _Words("nothing in this trace explains it", "To find out, capture with: {capture}"),
+}
+
+
+def meaning(cause: str) -> str:
+    """A clause, without capital or full stop."""
+    return _WORDS[cause].meaning
+
+
+def advice(cause: str, trace: Trace) -> str:
+    """What to try, or what to capture."""
+    return _WORDS[cause].advice.format(capture=capture_command(trace))
+
+
+def capture_command(trace: Trace) -> str:
+    """The capture that adds the evidence which this trace lacks."""
+    has_calls = len(trace.host_calls) > 0
+    if (
+        trace.format == "nsys-sqlite"
+        or any(device.unit == "SM" for device in trace.devices)
+        or ("cuda" in trace.host_calls.api.names)
+    ):
+        more = ",osrt --gpuctxsw=true" if has_calls else ""
+        return f"nsys profile --export=sqlite --trace=cuda,nvtx{more} ./app"
+    # --sys-trace adds the HSA calls under HIP, but slows the host more.
+    return f"rocprofv3 {'--sys-trace' if has_calls else '--runtime-trace'} -- ./app"

@@ -1,0 +1,229 @@
+"""Puts into words the records behind one gap's causes. Times count from the start of the trace."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from wavegauge.analysis.gaps.blame import Clues, partly_traced
+from wavegauge.analysis.gaps.causes import capture_command
+from wavegauge.analysis.gaps.facts import Facts, Norms, ticks_of
+from wavegauge.analysis.gaps.sources import Sources
+from wavegauge.analysis.gaps.spans import Records
+from wavegauge.columns import MISSING
+from wavegauge.model import Copies, Events, HostCalls, Markers
+from wavegauge.times import format_exact, format_ticks
+
+_WORTH_TELLING = 0.2
+"""A smaller share of a gap gets no sentence of its own."""
+_WORTH_A_LABEL_NS = 50_000
+_MAX_NAME_CHARACTERS = 80
+
+
+class Witness:
+    def __init__(self, sources: Sources, facts: Facts, clues: Clues, norms: dict[int, Norms]) -> None:
+        self._sources, self._facts, self._clues, self._norms = sources, facts, clues, norms
+        self._trace = sources.trace
+        self._tellers: dict[str, Callable[[int, int, int], str]] = {
+            "host_late": self._host_late,
+            "host_sync": self._host_sync,
+            "copy": self._copy,
+            "allocation": self._allocation,
+            "queue_wait": self._queue_wait,
+            "barrier": self._barrier,
+            "dispatch_overhead": self._dispatch_overhead,
+            "profiler": self._profiler,
+            "missing_data": self._missing_data,
+            "unknown": self._unknown,
+        }
+
+    def tell(self, row: int, parts: dict[str, int]) -> str:
+        """`parts` has the largest first."""
+        start, end = self._facts.start_ticks.item(row), self._facts.end_ticks.item(row)
+        least = min(_WORTH_TELLING * (end - start), max(parts.values()))
+        return " ".join([self._tellers[cause](row, start, end) for cause in parts if parts[cause] >= least])
+
+    def _host_late(self, row: int, start: int, end: int) -> str:
+        facts, launch = self._facts, self._launch(row)
+        begun, returned = facts.launch_start_ticks.item(row), facts.launch_end_ticks.item(row)
+        if facts.inside_graph[row]:
+            return f"{launch} was still submitting its kernels; the call took {self._time(returned - begun)}."
+        when = f"{self._time(abs(begun - start))} {'after' if begun > start else 'before'} the GPU went idle"
+        text = f"{launch} came {when}" if begun > start else f"{launch} came only {when}"
+        if begun <= start or 2 * (end - begun) > end - start:
+            text += f", and took {self._time(end - begun)} to start the kernel"
+        return f"{text}.{self._host_activity(row, start, begun)}"
+
+    def _host_activity(self, row: int, start: int, end: int) -> str:
+        call = self._facts.call.item(row)
+        if call == MISSING or end - start < ticks_of(_WORTH_A_LABEL_NS, self._trace):
+            return ""
+        found = []
+        for records in (self._sources.thread(call).others, self._sources.markers(call)):
+            if (best := records.best_in(start, end)) is not None:
+                table = records.table
+                inside = min(end, table.end_ticks.item(best)) - max(start, table.start_ticks.item(best))
+                if inside >= _WORTH_TELLING * (end - start):
+                    found.append(f"{self._time(inside)} in {_name(table, best)}")
+        return f" Meanwhile its thread spent {' and '.join(found)}." if found else ""
+
+    def _host_sync(self, row: int, start: int, end: int) -> str:
+        calls, call = self._trace.host_calls, self._clues.blocking_call.item(row)
+        if call == MISSING:
+            syncs = self._sources.thread(self._facts.call.item(row)).syncs
+            return f"The host was in {self._best(syncs, start, end)} before it made the next launch."
+        returned = calls.end_ticks.item(call)
+        pause = max(0, self._facts.launch_start_ticks.item(row) - returned)
+        markers = self._sources.markers(call)
+        label = markers.best_in(calls.start_ticks.item(call), returned)
+        within = "" if label is None else f", inside {_name(markers.table, label)},"
+        return (
+            f"The host waited in {self._record(calls, call)}{within} until the queue was empty; "
+            f"{self._launch(row)} came {self._time(pause)} after it returned."
+        )
+
+    def _copy(self, row: int, start: int, end: int) -> str:
+        copies = self._sources.copies(self._facts.device.item(row))
+        calls = self._sources.thread(self._facts.call.item(row)).copies
+        copy, call = copies.best_in(start, end), calls.best_in(start, end)
+        sentences = []
+        if copy is not None:
+            table = self._trace.copies
+            size, stream = table.size_bytes.item(copy), table.stream.item(copy)
+            others = int(copies.starts.searchsorted(end) - copies.starts.searchsorted(start)) - 1
+            sentences.append(
+                self._record(table, copy)
+                + (f" moved {size:,} bytes" if size != MISSING else " ran")
+                + (f" on stream {stream}" if stream != MISSING else "")
+                + (f", one of {others + 1:,} copies in this gap." if others > 0 else ".")
+            )
+        if call is not None and (copy is None or self._clues.late[row]):
+            sentences.append(f"The host was in {self._record(calls.table, call)}.")
+        return " ".join(sentences)
+
+    def _allocation(self, row: int, start: int, end: int) -> str:
+        events = self._sources.events(self._facts.device.item(row), "allocation")
+        calls = self._sources.thread(self._facts.call.item(row)).allocations
+        found = filter(None, (self._best(records, start, end) for records in (events, calls)))
+        return f"The runtime was busy with {' and '.join(found)}."
+
+    def _queue_wait(self, row: int, start: int, end: int) -> str:
+        trace, call, event = self._trace, self._clues.wait_call.item(row), self._clues.wait_event.item(row)
+        if call == event == MISSING:
+            return f"The queue was held by {self._event(row, 'queue_wait', start, end)}."
+        wait = self._record(trace.events, event) if event != MISSING else self._record(trace.host_calls, call)
+        text = f"The next kernel, on {self._stream(self._facts.next.item(row))}, was queued behind {wait}"
+        if not self._facts.changes_stream[row]:
+            return f"{text}."
+        previous = self._facts.previous.item(row)
+        return (
+            f"{text}, and started {self._time(end - start)} after dispatch {trace.dispatches.id[previous]} "
+            f"ended on {self._stream(previous)}."
+        )
+
+    def _barrier(self, row: int, start: int, end: int) -> str:
+        return f"The device was in {self._event(row, 'barrier', start, end)}."
+
+    def _dispatch_overhead(self, row: int, start: int, end: int) -> str:
+        usual = self._usual[self._facts.device.item(row)]
+        if self._clues.skewed[row] or not (self._facts.timed[row] or self._facts.known_queued[row]):
+            return "Judged by length alone: it is as short as this device's usual pause between kernels."
+        return f"{self._queued(row, start)}; {usual}."
+
+    @cached_property
+    def _usual(self) -> dict[int, str]:
+        return {
+            device: f"queued kernels usually follow each other here after {self._time(norms.overhead_ticks)}"
+            for device, norms in self._norms.items()
+        }
+
+    def _queued(self, row: int, start: int) -> str:
+        if not self._facts.timed[row]:
+            return "The launch has no record, but later calls show that it had been made"
+        if self._facts.inside_graph[row]:
+            return f"The next kernel is part of {self._launch(row)}, which had started"
+        lead = start - self._facts.launch_start_ticks.item(row)
+        return f"{self._launch(row)} came {self._time(abs(lead))} {'before' if lead >= 0 else 'after'} the GPU went idle"
+
+    def _profiler(self, row: int, start: int, end: int) -> str:
+        if self._trace.capture.counter_run:
+            return "This run collected counters, for which the profiler stops the GPU around every kernel."
+        return f"The profiler was busy with {self._event(row, 'profiler', start, end)}."
+
+    def _missing_data(self, row: int, start: int, end: int) -> str:
+        facts, trace, call = self._facts, self._trace, self._clues.unanswered_call.item(row)
+        if lost := self._event(row, "lost", start, end):
+            return f"Records are missing here: {lost}."
+        if call != MISSING:
+            return f"{self._call(call)} has no kernel record, so its kernel may have run here."
+        if skipped := facts.skipped_ids.item(row):
+            number = trace.dispatches.id[facts.next[row]]
+            return f"The trace lacks the {skipped:,} dispatch ids before {number}, which may have run here."
+        if partly_traced(trace, facts.next.item(row)):
+            engines = ", ".join(map(str, trace.devices[facts.device[row]].traced_engines or ()))
+            return (
+                f"Only some shader engines were traced ({engines}); the others may have been running waves."
+            )
+        return (
+            f"{self._launch(row)} has {facts.lost_from_graph[row]:,} fewer kernels than another that begins "
+            "alike, so records may be missing."
+        )
+
+    def _unknown(self, row: int, start: int, end: int) -> str:
+        facts = self._facts
+        if self._clues.skewed[row]:
+            skew = self._time(self._norms[facts.device.item(row)].skew_ticks)
+            text = f"The launch looks late, but the host's and the GPU's clocks disagree by {skew} or more."
+        elif facts.timed[row] or facts.known_queued[row]:
+            text = f"{self._queued(row, start)}, and no record says what then held the kernel back."
+        elif len(self._trace.host_calls):
+            text = "The next kernel has no launch record."
+        else:
+            text = "The trace has no host calls, so it does not say when the next kernel was launched."
+        if saved := self._event(row, "context_save", start, end):
+            text += f" Another process may have had the GPU: {saved}."
+        return f"{text} {self._capture}"
+
+    @cached_property
+    def _capture(self) -> str:
+        return f"To find out: {capture_command(self._trace)}"
+
+    def _launch(self, row: int) -> str:
+        call = self._facts.call.item(row)
+        if call != MISSING:
+            return self._call(call)
+        return f"The submission at {self._instant(self._facts.launch_start_ticks.item(row))}"
+
+    def _call(self, row: int) -> str:
+        calls = self._trace.host_calls
+        return f"{_name(calls, row)} at {self._instant(calls.start_ticks.item(row))}"
+
+    def _event(self, row: int, kind: str, start: int, end: int) -> str:
+        return self._best(self._sources.events(self._facts.device.item(row), kind), start, end)
+
+    def _best(self, records: Records, start: int, end: int) -> str:
+        row = records.best_in(start, end)
+        return "" if row is None else self._record(records.table, row)
+
+    def _record(self, table: HostCalls | Copies | Events | Markers, row: int) -> str:
+        start, end = table.start_ticks.item(row), table.end_ticks.item(row)
+        length = f" for {self._time(end - start)}" if end > start else ""
+        return f"{_name(table, row)} (at {self._instant(start)}{length})"
+
+    def _stream(self, dispatch: int) -> str:
+        table = self._trace.dispatches
+        named = [
+            f"{kind} {ids[dispatch]}"
+            for kind, ids in (("stream", table.stream), ("queue", table.queue))
+            if ids[dispatch] != MISSING
+        ]
+        return named[0] if named else "its queue"
+
+    def _time(self, ticks: int) -> str:
+        return format_ticks(ticks, self._trace.time_unit)
+
+    def _instant(self, ticks: int) -> str:
+        return format_exact(ticks - self._trace.span_ticks[0], self._trace.time_unit)
+
+
+def _name(table: HostCalls | Copies | Events | Markers, row: int) -> str:
+    name = table.name[row] or (table.kind[row] if isinstance(table, Events) else "an unnamed record")
+    return name if len(name) <= _MAX_NAME_CHARACTERS else name[: _MAX_NAME_CHARACTERS - 1] + "…"

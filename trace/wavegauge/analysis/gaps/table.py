@@ -1,0 +1,113 @@
+"""Every gap of a trace with its causes, as columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wavegauge.analysis.gaps.blame import Blame, Clues
+from wavegauge.analysis.gaps.causes import CAUSES
+from wavegauge.analysis.gaps.evidence import Witness
+from wavegauge.analysis.gaps.facts import Facts, Norms, study_device
+from wavegauge.analysis.gaps.sources import Sources
+from wavegauge.analysis.gaps.spans import groups
+from wavegauge.columns import Ints
+from wavegauge.model import Diagnostic, Trace
+from wavegauge.times import format_ticks
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """One row for each stretch in which a device ran no kernel, in order of (device, start)."""
+
+    device: Ints
+    """A position in `Trace.devices`."""
+    start_ticks: Ints
+    end_ticks: Ints
+    cause: Ints
+    """A position in `CAUSES`: that of the largest part."""
+    parts_ticks: Ints
+    """A row for each gap and a column for each of `CAUSES`. A row adds up to its gap's length."""
+    previous: Ints
+    """The row of the dispatch whose end begins the gap."""
+    next: Ints
+    span_ticks: int
+    """From each device's first kernel to its last, added up."""
+    norms: dict[int, Norms]
+    """By device."""
+    diagnostics: tuple[Diagnostic, ...]
+    _witness: Witness
+
+    def __len__(self) -> int:
+        return len(self.cause)
+
+    @cached_property
+    def duration_ticks(self) -> Ints:
+        return self.end_ticks - self.start_ticks
+
+    @property
+    def idle_ticks(self) -> int:
+        return sum(self.totals_ticks.values())
+
+    @cached_property
+    def totals_ticks(self) -> dict[str, int]:
+        """The parts of all gaps, added up by cause."""
+        return dict(zip(CAUSES, self.parts_ticks.sum(axis=0).tolist(), strict=True))
+
+    def parts(self, row: int) -> dict[str, int]:
+        """The causes that have a share of one gap, the largest first."""
+        found = [pair for pair in zip(CAUSES, self.parts_ticks[row].tolist(), strict=True) if pair[1]]
+        return dict(sorted(found, key=lambda pair: -pair[1]) if len(found) > 1 else found)
+
+    def evidence(self, row: int) -> str:
+        """Sentences that name the records behind one gap's causes."""
+        return self._witness.tell(row, self.parts(row))
+
+    def largest(self, count: int, cause: str | None = None) -> list[int]:
+        """The rows of the longest gaps, or of those with the largest part of one cause."""
+        sizes = self.duration_ticks if cause is None else self.parts_ticks[:, CAUSES.index(cause)]
+        return [row for row in np.argsort(-sizes, kind="stable")[:count].tolist() if sizes[row]]
+
+
+def find_gaps(trace: Trace) -> Gaps:
+    sources, table = Sources(trace), trace.dispatches
+    by_device = groups(table.device) if trace.has_times else []
+    studied = {int(table.device[rows[0]]): study_device(sources, rows) for rows in by_device}
+    norms = {device: pair[1] for device, pair in studied.items()}
+    facts = Facts.concat([pair[0] for pair in studied.values()])
+    parts = np.zeros((len(CAUSES), len(facts)), np.int64)
+    alike = groups(
+        facts.device, table.queue[facts.next], table.stream[facts.next], sources.thread_of_call[facts.call]
+    )
+    clues, position, done = [], np.empty(len(facts), np.int64), 0
+    for rows in alike:
+        blame = Blame(sources, facts.take(rows), norms[int(facts.device[rows[0]])])
+        parts[:, rows] = blame.parts
+        clues.append(blame.clues)
+        position[rows] = np.arange(done, done := done + len(rows))
+    return Gaps(
+        device=facts.device,
+        start_ticks=facts.start_ticks,
+        end_ticks=facts.end_ticks,
+        cause=parts.argmax(axis=0).astype(np.int8),
+        parts_ticks=parts.T,
+        previous=facts.previous,
+        next=facts.next,
+        span_ticks=sum(int(table.end_ticks[rows].max() - table.start_ticks[rows[0]]) for rows in by_device),
+        norms=norms,
+        diagnostics=_diagnostics(trace, norms),
+        _witness=Witness(sources, facts, Clues.concat(clues).take(position), norms),
+    )
+
+
+def _diagnostics(trace: Trace, norms: dict[int, Norms]) -> tuple[Diagnostic, ...]:
+    return tuple(
+        Diagnostic(
+            "clock_skew",
+            f"The clocks of the host and of GPU {trace.devices[device].id} disagree by at least "
+            f"{format_ticks(its.skew_ticks, trace.time_unit)}, so shorter gaps are not blamed on the host.",
+            "A newer profiler or driver may align them better.",
+        )
+        for device, its in norms.items()
+        if its.skew_ticks
+    )
