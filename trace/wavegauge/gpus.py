@@ -140,7 +140,7 @@ def _table(name: str) -> dict[str, Any]:
 
 
 def _table_limits(device: Device) -> Target | None:
-    own: dict[str, Any] = dict(getattr(device, "limits", ()))
+    own: dict[str, Any] = dict(device.limits)
     if device.target in targets():
         return replace(targets()[device.target], **own)
     if own.keys() >= set(_REQUIRED_LIMITS):
@@ -221,8 +221,9 @@ def _described_gpu(entry: dict[str, Any], default_name: str) -> Device:
         raise WavegaugeError(f'it needs like = "a known GPU", or else {", ".join(absent)}')
     else:
         target, unit = "custom", entry.get("unit", "CU").upper()
-    figures["limits"] = limits
-    return complete(Device(name=entry.get("name", default_name), target=target, unit=unit, **figures))
+    # The name goes on last, lest one like "half an MI300X" bring that product's figures with it.
+    device = complete(Device(target=target, unit=unit, limits=limits, **figures))
+    return replace(device, name=entry.get("name", default_name))
 
 
 def _check_entry(key: str, value: object) -> None:

@@ -1,0 +1,88 @@
+import argparse
+import re
+from typing import Any
+
+from wavegauge import gpus
+from wavegauge.analysis.occupancy import occupancy
+from wavegauge.analysis.wording import counted, listed, percent
+from wavegauge.errors import WavegaugeError
+from wavegauge_cli.printing import add_format_arguments, print_csv, print_json, print_table, print_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--gpu", metavar="NAME|FILE", help="a product (MI300X), a target (gfx942) or a .toml description")
+    add("--workgroup-size", type=int, metavar="N", help="work-items (threads) in a workgroup")
+    add("--vgprs", type=int, metavar="N", help="vector registers; on NVIDIA, registers per thread")
+    add("--agprs", type=int, default=0, metavar="N", help="accumulation registers")
+    add("--sgprs", type=int, default=0, metavar="N", help="scalar registers, with the reserved ones")
+    add("--lds-bytes", type=_bytes, default=0, metavar="N", help="static plus dynamic, as 49152 or 48KiB")
+    add("--wave-size", type=int, metavar="N", help="RDNA: 32 (the default) or 64")
+    add("--cu-mode", action="store_true", help="RDNA: a workgroup stays on one CU, and figures are per CU")
+    add("--list", action="store_true", help="list the known targets and products")
+    add_format_arguments(parser, csv=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.list:
+        _print_known(args)
+        return
+    absent = [f"--{n.replace('_', '-')}" for n in ("gpu", "workgroup_size", "vgprs") if vars(args)[n] is None]
+    if absent:
+        raise WavegaugeError(f"give {listed(absent)} (see wavegauge occupancy --help)")
+    names = ("workgroup_size", "vgprs", "agprs", "sgprs", "lds_bytes", "wave_size", "cu_mode")
+    result = occupancy(args.gpu, **{name: vars(args)[name] for name in names})
+    if args.json:
+        print_json(result)
+    elif args.csv:
+        print_csv(list(result["limits"][0]), (list(limit.values()) for limit in result["limits"]))
+    else:
+        _print_result(result)
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    gpu = result["gpu"] + (f" ({result['target']})" if result["gpu"] != result["target"] else "")
+    waves, slots, unit = result["waves_per_cu"], result["slots_per_cu"], result["unit"]
+    if waves:
+        held = f"{counted(result['workgroups_per_cu'], 'workgroup')} of {counted(result['waves_per_workgroup'], 'wave')}"
+        print_text(f"{gpu}: {waves} of {slots} waves per {unit} ({percent(waves / slots)}), as {held}.")
+    else:
+        print_text(f"{gpu}: this kernel cannot launch, since not even one workgroup fits on one {unit}.")
+    print_text(f"Limiter: {result['limiter']}" + (" (every slot can be filled)." if waves == slots else "."))
+    print()
+    for limit in result["limits"]:
+        mark = "*" if limit["workgroups_per_cu"] == result["workgroups_per_cu"] else " "
+        print_text(limit["arithmetic"], first_prefix=f"{mark} {limit['resource']:<17}", prefix=" " * 19)
+    print()
+    for step in result["next_steps"]:
+        print_text(f"Next step: {step['text']}")
+    if result["compiler_waves_per_simd"] is not None:
+        print_text(f"The compiler's figure: {counted(result['compiler_waves_per_simd'], 'wave')} per SIMD.")
+    for note in result["notes"]:
+        print_text(note)
+    print_text(f"Source of the limits: {result['source']}.")
+
+
+def _print_known(args: argparse.Namespace) -> None:
+    header = ["target", "unit", "slots_per_cu", "vgpr_file", "lds_bytes", "products"]
+    rows = [
+        [t.name, t.unit, t.slots, t.vgpr_file, t.lds_bytes, ", ".join(_products(t.name))]
+        for t in gpus.targets().values()
+    ]
+    if args.json:
+        print_json({"targets": [dict(zip(header, row, strict=True)) for row in rows]})
+    elif args.csv:
+        print_csv(header, rows)
+    else:
+        print_table(header, ([str(cell) for cell in row] for row in rows), right=(2, 3, 4))
+
+
+def _products(target: str) -> list[str]:
+    return [name for name, entry in gpus.products().items() if entry["target"] == target]
+
+
+def _bytes(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d{1,12})\s*(k|kb|kib)?\s*b?\s*", text, re.I)
+    if not match:
+        raise argparse.ArgumentTypeError(f"write it like 49152 or 48KiB, not {text!r}")
+    return int(match[1]) * (1024 if match[2] else 1)
