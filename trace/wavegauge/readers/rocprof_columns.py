@@ -63,16 +63,27 @@ def read_spans(table: TextTable, source_name: str, context: Context) -> tuple[In
         remedy = "Use the file as the profiler wrote it."
         context.note("ruined_times", f"{error}. There is no timeline from it.", remedy)
         return None
-    timed = (start > 0) & (end > 0)
-    if len(table) and not timed.any():
-        context.note(
-            "no_times",
-            f"{source_name} has no start and end times, so there is no timeline from it.",
-            "Capture again with rocprofv3 --kernel-trace, or rocprof --timestamp on.",
-        )
+    spans = span_columns(start, end)
+    if len(table) and (spans["end_ticks"] == MISSING).all():
+        note_no_times(context, source_name)
         return None
-    # `tidy` leaves out and counts such rows, and the caller's row numbers hold until then.
-    return np.maximum(start, 0), np.where(timed, end, MISSING)
+    return spans["start_ticks"], spans["end_ticks"]
+
+
+def span_columns(start: Ints, end: Ints) -> dict[str, Ints]:
+    """A record that lacks a time is made to end before it starts: `tidy` leaves it out and counts it.
+
+    AMD's profilers write 0 for a time that they did not get.
+    """
+    return {"start_ticks": np.maximum(start, 0), "end_ticks": np.where((start > 0) & (end > 0), end, MISSING)}
+
+
+def note_no_times(context: Context, source_name: str) -> None:
+    context.note(
+        "no_times",
+        f"{source_name} has no start and end times, so there is no timeline from it.",
+        "Capture again with rocprofv3 --kernel-trace, or rocprof --timestamp on.",
+    )
 
 
 def workgroup_count(grid: Ints, workgroup_size: Ints) -> Ints:

@@ -1,5 +1,6 @@
 """Turns the records of one process, and the counter passes that go with it, into a trace."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TypeVar
@@ -18,12 +19,13 @@ from wavegauge.model import (
     Samples,
     Trace,
 )
-from wavegauge.readers.launch_calls import launching_calls
+from wavegauge.readers.launch_records import api_of, device_rows, launching_calls, pick
 from wavegauge.readers.passes import Launches, Pass, find_rows, join_passes
 from wavegauge.readers.rocprofiler_sdk.records import KernelRecords, Records, SampleRecords
 from wavegauge.readers.source import Context
 
 _Model = TypeVar("_Model", bound=Table)
+_APIS = ("hip", "hsa", "rccl", "rocdecode", "rocjpeg")
 
 
 def assemble(passes: Mapping[str, Records], context: Context, *, certain_only: bool = False) -> Trace:
@@ -42,16 +44,16 @@ def assemble(passes: Mapping[str, Records], context: Context, *, certain_only: b
     dispatches = _as_model(
         Dispatches,
         kernels,
-        device=_rows(agents, kernels.agent),
-        launch=launching_calls(calls, kernels.correlation),
+        device=device_rows(agents, kernels.agent),
+        launch=_launching(calls, kernels.correlation),
         **_registers(kernels, [each.counted for each in passes.values()]),
     )
     trace = Trace(
         has_times=has_times,
-        devices=_devices(records, agents, context),
+        devices=_devices(records, agents),
         dispatches=dispatches,
         counters=counters,
-        capture=Capture(counter_run=bool(len(records.counters))),
+        capture=Capture(counter_run=bool(len(records.counters)), rank=records.rank),
     )
     if not has_times:
         return replace(trace, dispatches=dispatches.with_columns(launch=MISSING))
@@ -60,7 +62,7 @@ def assemble(passes: Mapping[str, Records], context: Context, *, certain_only: b
         host_calls=calls,
         markers=markers,
         copies=_copies(records, agents, calls),
-        events=_as_model(Events, records.events, device=_rows(agents, records.events.agent)),
+        events=_events(records, agents),
         samples=_samples(records.samples, dispatches, len(agents), context),
     )
 
@@ -73,10 +75,10 @@ def _timeline(records: Records) -> tuple[KernelRecords, bool]:
 
 
 def _launches(kernels: KernelRecords, has_times: bool) -> Launches:
-    """For joining only. Counter CSVs give the grid as one 32-bit product, so that is what is compared."""
+    """For joining only: grids are compared in the one form that all files can give."""
     agents, device = np.unique(kernels.agent, return_inverse=True)
-    grid = np.where(kernels.work_items == MISSING, MISSING, kernels.work_items % 2**32)
-    return Launches(kernels.with_columns(device=device, workgroups=grid), tuple(agents.tolist()), has_times)
+    dispatches = kernels.with_columns(device=device, workgroups=kernels.work_items)
+    return Launches(dispatches, tuple(agents.tolist()), has_times)
 
 
 def _registers(kernels: KernelRecords, counted: Sequence[KernelRecords]) -> dict[str, Ints]:
@@ -87,7 +89,7 @@ def _registers(kernels: KernelRecords, counted: Sequence[KernelRecords]) -> dict
     names = Labels.of([*kernels.kernel.names, *donors.kernel.names])
     donor_codes = names.codes[len(kernels.kernel.names) :][donors.kernel.codes]
     rows = find_rows([donor_codes], [kernels.kernel.codes])
-    return {n: np.append(getattr(donors, n), MISSING)[rows] for n in ("vgprs", "agprs", "sgprs")}
+    return {n: pick(getattr(donors, n), rows) for n in ("vgprs", "agprs", "sgprs")}
 
 
 def _agents_in_use(records: Records, kernels: KernelRecords) -> Ints:
@@ -96,20 +98,21 @@ def _agents_in_use(records: Records, kernels: KernelRecords) -> Ints:
     return np.array(sorted(records.gpus), np.int64)
 
 
-def _devices(records: Records, agents: Ints, context: Context) -> tuple[Device, ...]:
-    process = "" if records.process == MISSING else f"process {records.process}"
-    context.note(
-        "no_device_description",
-        "the capture does not describe the GPU that ran its kernels, so its limits are not known.",
-        "Keep the run's agent_info.csv beside its other files.",
-        sum(agent not in records.gpus for agent in agents.tolist()),
-    )
+def _devices(records: Records, agents: Ints) -> tuple[Device, ...]:
     devices = (records.gpus.get(agent, Device(id=max(agent, 0))) for agent in agents.tolist())
+    if records.rank is not None:
+        return tuple(replace(device, process=f"rank {records.rank}") for device in devices)
+    process = "" if records.process == MISSING else f"process {records.process}"
     return tuple(replace(device, process=process) for device in devices)
 
 
-def _rows(agents: Ints, wanted: Ints) -> Ints:
-    return find_rows([agents], [wanted])
+def _launching(calls: HostCalls, correlation: Ints) -> Ints:
+    """A record names the innermost traced call: an HSA call inside hipLaunchKernel, when both are traced."""
+    runtime = np.flatnonzero(calls.api.where(lambda api: api in ("hip", "hsa")))
+    rows = pick(runtime, launching_calls(calls.take(runtime), correlation))
+    missed = (rows == MISSING) & (correlation > 0)
+    rows[missed] = find_rows([calls.correlation], [correlation[missed]])  # Only a library was traced.
+    return rows
 
 
 def _as_model(model: type[_Model], records: Table, **changed: object) -> _Model:
@@ -118,26 +121,56 @@ def _as_model(model: type[_Model], records: Table, **changed: object) -> _Model:
 
 
 def _calls_and_markers(records: HostCalls) -> tuple[HostCalls, Markers]:
-    apis = Labels.coded(records.api.codes, (domain.split("_")[0].lower() for domain in records.api.names))
-    is_marker = apis.where(lambda api: api == "marker")
-    return records.with_columns(api=apis).take(~is_marker), _as_model(Markers, records.take(is_marker))
+    by_domain = Labels.coded(records.api.codes, map(_api, records.api.names))
+    unnamed = records.api.where(lambda domain: not domain)
+    by_name = api_of(records.name)
+    codes = np.where(unnamed, by_name.codes + len(by_domain.names), by_domain.codes)
+    apis = Labels.coded(codes, by_domain.names + by_name.names)
+    is_call = apis.where(bool)
+    return records.with_columns(api=apis).take(is_call), _as_model(Markers, records.take(~is_call))
+
+
+def _api(domain: str) -> str:
+    """From HIP_RUNTIME_API, rocm_hip_api (rocprof-sys) or HIP_API_DOMAIN (rocprofv2); none for a marker."""
+    return next((word for word in re.split("[_ ]", domain.lower()) if word in _APIS), "")
+
+
+def _events(records: Records, agents: Ints) -> Events:
+    events = records.events
+    kinds = Labels.coded(events.name.codes, map(_event_kind, events.name.names))
+    return _as_model(Events, events, kind=kinds, device=device_rows(agents, events.agent))
+
+
+def _event_kind(operation: str) -> str:
+    if "MEMORY" in operation.upper():
+        return "allocation"
+    return "queue_wait" if "WAIT" in operation.upper() else "barrier"
 
 
 def _copies(records: Records, agents: Ints, calls: HostCalls) -> Copies:
     copies = records.copies
-    source, destination = _rows(agents, copies.source_agent), _rows(agents, copies.destination_agent)
+    source, destination = (
+        device_rows(agents, copies.source_agent),
+        device_rows(agents, copies.destination_agent),
+    )
     return _as_model(
         Copies,
         copies,
         name=Labels.coded(copies.name.codes, (n.removeprefix("MEMORY_COPY_") for n in copies.name.names)),
         device=np.where(destination == MISSING, source, destination),
-        launch=launching_calls(calls, copies.correlation),
+        launch=_launching(calls, copies.correlation),
     )
 
 
 def _samples(samples: SampleRecords, dispatches: Dispatches, devices: int, context: Context) -> Samples:
     """A sample does not name its GPU; its dispatch does."""
-    rows = find_rows([dispatches.id], [samples.dispatch_id])
+    readable = (samples.time_ticks > 0) & (samples.waves >= 0)
+    message = "PC samples that lack a time or a wave count were left out."
+    context.note("unreadable_sample", message, "Check whether the file was edited.", int((~readable).sum()))
+    samples = samples.take(readable)
+    rows = np.where(
+        samples.dispatch_id == MISSING, MISSING, find_rows([dispatches.id], [samples.dispatch_id])
+    )
     device = np.append(dispatches.device, 0 if devices <= 1 or not len(dispatches) else MISSING)[rows]
     context.note(
         "sample_without_device",

@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, column
+from wavegauge.columns import MISSING, Floats, Ints, Labels, column
 from wavegauge.model import Copies, Counters, Device, Dispatches, Events, HostCalls, Samples
-from wavegauge.readers.rocprof_columns import workgroup_count
+from wavegauge.readers.launch_records import launch_sizes
+from wavegauge.readers.passes import group_codes
+from wavegauge.readers.source import Context
 
 
 @dataclass(frozen=True, eq=False)
 class KernelRecords(Dispatches):
     agent: Ints = column(np.int64)
     correlation: Ints = column(np.int64)
-    thread: Ints = column(np.int64)
     work_items: Ints = column(np.int64)
+    """The grid as counter CSVs give it: one product, which wraps at 32 bits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class CopyRecords(Copies):
 
 @dataclass(frozen=True, eq=False)
 class EventRecords(Events):
+    """`name` is the operation as written, from which `kind` follows."""
+
     agent: Ints = column(np.int64)
 
 
@@ -41,6 +45,7 @@ class Records:
     gpus: Mapping[int, Device] = field(default_factory=dict)
     """By the number that the records' agent columns use."""
     process: int = MISSING
+    rank: int | None = None
     kernels: KernelRecords = field(default_factory=KernelRecords.build)
     has_times: bool = True
     calls: HostCalls = field(default_factory=HostCalls.build)
@@ -54,19 +59,32 @@ class Records:
     counters: Counters = field(default_factory=Counters.build)
 
 
-def launch_sizes(grid: Sequence[Ints], workgroup: Sequence[Ints]) -> dict[str, Ints]:
+def grid_columns(grid: Sequence[Ints], workgroup: Sequence[Ints]) -> dict[str, Ints]:
     """Columns of `KernelRecords`, from the sizes along each axis in work-items."""
-    counts = [workgroup_count(items, size) for items, size in zip(grid, workgroup, strict=True)]
-    return {
-        "workgroups": _product(counts),
-        "workgroup_size": _product(workgroup),
-        "work_items": _product(grid),
-    }
+    work_items = np.where(np.min(grid, axis=0) < 0, MISSING, np.prod(grid, axis=0) % 2**32)
+    return {**launch_sizes(grid, workgroup, in_work_items=True), "work_items": work_items}
 
 
-def _product(factors: Sequence[Ints]) -> Ints:
-    fits = np.prod(np.array(factors, np.float64), axis=0) < 2.0**62
-    return np.where(fits & (np.min(factors, axis=0) >= 0), np.prod(factors, axis=0), MISSING)
+def labels_at(labels: Labels, rows: Ints) -> Labels:
+    """The text of these rows, and an empty text where the row is MISSING."""
+    return Labels.coded(np.append(labels.codes, len(labels.names))[rows], (*labels.names, ""))
+
+
+def summed_counters(dispatch: Ints, name: Labels, value: Floats) -> Counters:
+    """Adds up a counter's hardware instances, which the records do not tell apart, as the CSV writer does."""
+    _, first, group = np.unique(group_codes([dispatch, name.codes]), return_index=True, return_inverse=True)
+    totals = np.bincount(group, value, len(first))
+    counters = Counters.build(dispatch=dispatch, name=name).take(first).with_columns(value=totals)
+    return counters.take(np.isfinite(totals))
+
+
+def note_waveless_samples(context: Context, count: int) -> None:
+    context.note(
+        "samples_without_waves",
+        "host-trap PC samples count no waves, so they give no occupancy.",
+        "Capture with --pc-sampling-method stochastic (MI300 and later).",
+        count,
+    )
 
 
 def describe_gpu(number: int, agent: Mapping[str, Any]) -> Device:
@@ -90,3 +108,17 @@ def describe_gpu(number: int, agent: Mapping[str, Any]) -> Device:
         lds_bytes_per_cu=lds_kib and lds_kib << 10,
         clock_mhz=clock_mhz and float(clock_mhz),
     )
+
+
+def symbol_names(names: Sequence[str], symbol: Ints, kernel_ids: Ints, context: Context) -> Labels:
+    """Each dispatch's name by its row among the symbols, or its kernel's number where it has none."""
+    unknown, which = np.unique(kernel_ids[symbol == MISSING], return_inverse=True)
+    context.note(
+        "kernel_without_symbol",
+        "some dispatches have no symbol record: they are named by number, and their registers are unknown.",
+        "The file may be damaged; copy it again.",
+        len(which),
+    )
+    codes = symbol.copy()
+    codes[symbol == MISSING] = len(names) + which
+    return Labels.coded(codes, [*names, *(f"kernel {number}" for number in unknown)])

@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from wavegauge.model import Trace
+from wavegauge.readers.related import side_by_side
 from wavegauge.readers.rocprofiler_sdk.assembly import assemble
 from wavegauge.readers.rocprofiler_sdk.records import Records
 from wavegauge.readers.source import Context, Run, Source
+from wavegauge.tidy import tidy
 
 _PASS_FOLDER = re.compile(r"(pmc|pass)_\d+", re.IGNORECASE)
 _MAX_RERUN_DELAY_NS = 24 * 3600 * 10**9
@@ -21,8 +23,9 @@ class Process:
 
     sources: tuple[Source, ...]
     prefix: str
-    read: Callable[[Context], Records]
-    stem: Path | None
+    read: Callable[[Context], Sequence[Records]]
+    """More than one where files were merged."""
+    stem: Path
     kernels: frozenset[str] = frozenset()
     agents: frozenset[int] = frozenset()
     counters: frozenset[str] = frozenset()
@@ -49,6 +52,11 @@ def results_prefix(source: Source) -> str:
     return re.sub(r"(^|_)results$", "", Path(source.name).stem)
 
 
+def stem_of(source: Source, prefix: str) -> Path:
+    """The same for a run's database, JSON and CSV files."""
+    return source.path.parent / f"{prefix}_results"
+
+
 def group_runs(format_name: str, processes: Iterable[Process]) -> Iterator[Run]:
     groups: list[list[Process]] = []
     by_home: dict[Path, list[list[Process]]] = {}
@@ -63,10 +71,9 @@ def group_runs(format_name: str, processes: Iterable[Process]) -> Iterator[Run]:
         sources = tuple(dict.fromkeys(source for each in (first, *reruns) for source in each.sources))
         spread = next((p.pass_folder.parent for p in reruns if p.pass_folder), None)
         yield Run(format_name, sources, partial(_read, [first, *reruns]), first.stem, spread)
+        # So that each can be opened alone. The shared stem keeps them out of the folder's list of runs.
         for rerun in reruns:
-            # So that it can be opened alone. The shared stem keeps it out of the folder's list of runs.
-            if first.stem:
-                yield Run(format_name, rerun.sources, partial(_read, [rerun]), first.stem)
+            yield Run(format_name, rerun.sources, partial(_read, [rerun]), first.stem)
 
 
 def _precedence(process: Process) -> tuple[bool, bool, str]:
@@ -104,9 +111,31 @@ def _may_repeat(process: Process, group: Sequence[Process]) -> bool:
 
 
 def _read(group: Sequence[Process], context: Context) -> Trace:
-    passes: dict[str, Records] = {}
+    programs: list[dict[str, Records]] = []
     for process in group:
-        name = process.pass_folder.name if process.pass_folder else process.prefix
-        name = name or process.sources[0].name
-        passes[f"{name} ({len(passes) + 1})" if name in passes else name] = process.read(context)
-    return assemble(passes, context, certain_only=not group[0].pass_folder)
+        name = process.pass_folder.name if process.pass_folder else process.prefix or process.sources[0].name
+        parts = process.read(context)
+        for number, records in enumerate(parts):
+            if process is group[0]:
+                passes = next((passes for passes in programs if _is_rerun(records, passes.values())), None)
+            else:
+                passes = programs[number] if number < len(programs) else None
+            if passes is None:
+                programs.append(passes := {})
+            passes[f"{name} ({len(passes) + 1})" if name in passes else name] = records
+    certain_only = not group[0].pass_folder
+    traces = [assemble(passes, context, certain_only=certain_only) for passes in programs]
+    busy = [trace for trace in traces if len(trace.dispatches)] or traces
+    return side_by_side([tidy(trace) for trace in busy]) if len(busy) > 1 else busy[0]
+
+
+def _is_rerun(records: Records, passes: Iterable[Records]) -> bool:
+    """Within a merged file: other counters of the same kernels, where another rank would have the same."""
+    mine = records.counted
+    return len(records.counters) > 0 and all(
+        set(mine.kernel.tolist())
+        & set((other.kernels if len(other.kernels) else other.counted).kernel.tolist())
+        and set(mine.agent.tolist()) & {*other.kernels.agent.tolist(), *other.counted.agent.tolist()}
+        and set(records.counters.name.tolist()) != set(other.counters.name.tolist())
+        for other in passes
+    )

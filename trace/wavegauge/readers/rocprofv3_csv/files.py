@@ -12,16 +12,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from wavegauge.readers.rocprofiler_sdk.runs import Process
-from wavegauge.readers.rocprofv3_csv.tables import KINDS, File, agent_number, read_process
+from wavegauge.readers.rocprofiler_sdk.runs import Process, stem_of
+from wavegauge.readers.rocprofv3_csv.tables import KINDS, File, agent_number, read_processes
 from wavegauge.readers.source import Source
 from wavegauge.readers.text_table import find_header
 
 _GLIMPSE_BYTES = 1 << 17
 _MAX_PAUSE_NS = 3600 * 10**9
+_NOT_WITH = {"kernels": "counter_name", "counters": "timestamp"}
+"""A column that marks a file as something else: counters, or streamed counters, which are not read."""
 _NAME = re.compile(
     r"(?P<prefix>.*?)_?(?P<role>agent_info|counter_collection|pc_sampling_(host_trap|stochastic)|"
-    r"(kernel|[a-z]+_api|memory_copy|memory_allocation|scratch_memory|domain|counter_collection)"
+    r"(kernel|[a-z]+_api|regions|hip_event|memory_(copy|allocation)|scratch_memory|domain|counter_collection)"
     r"_(trace|stats))\.\w+",
     re.IGNORECASE,
 )
@@ -43,8 +45,8 @@ class _Glimpse:
     @property
     def role(self) -> str:
         """A process writes one file for each role."""
-        domain = min(self.values("domain"), default="") if self.file.kind == "calls" else ""
-        return self.file.kind + domain.split("_")[0].upper()
+        domains = {value.split("_")[0].upper() for value in self.values("domain", "kind")}
+        return " ".join([self.file.kind, *sorted(domains)])
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _folder_processes(sources: Sequence[Source]) -> Iterator[Process]:
         named = [f for f in files if f.kind in ("agents", "summary") and _prefix(f.source) == group.prefix]
         # One folder is one machine, so any description will do for a run that has none of its own.
         borrowed = [] if any(file.kind == "agents" for file in named) else spare[:1]
-        stem = main.path.parent / (group.prefix or "results")
+        stem = stem_of(main, group.prefix or "")
         stem = main.path if stem in stems or group.prefix is None else stem
         stems.add(stem)
         yield _process(group, [*named, *borrowed], stem)
@@ -117,7 +119,7 @@ def _process(group: _Identity, extras: Sequence[File], stem: Path) -> Process:
     return Process(
         sources=tuple(file.source for file in files),
         prefix=group.prefix or "",
-        read=partial(read_process, files),
+        read=partial(read_processes, files),
         stem=stem,
         kernels=frozenset(name for glimpse in launches for name in glimpse.values("kernel_name")),
         agents=frozenset(agent_number(row["agent_id"]) for glimpse in launches for row in glimpse.rows),
@@ -154,7 +156,7 @@ def _named_alike(one: _Identity, other: _Identity) -> bool:
         return False
     other_threads = one.threads and other.threads and not one.threads & other.threads
     # A marker need not come from a thread that launches kernels.
-    return not other_threads or _pause_ns(one, other) <= 0 or one.roles == {"callsMARKER"}
+    return not other_threads or _pause_ns(one, other) <= 0 or one.roles == {"calls MARKER"}
 
 
 def _recorded_together(one: _Identity, other: _Identity) -> bool:
@@ -166,7 +168,7 @@ def _recorded_together(one: _Identity, other: _Identity) -> bool:
 
 def _recognise(source: Source) -> File | None:
     for kind, required in KINDS.items():
-        if header := find_header(source, required):
+        if (header := find_header(source, required)) and _NOT_WITH.get(kind) not in header.keys:
             return File(source, header, kind) if kind != "summary" or _prefix(source) is not None else None
     return None
 

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, Labels, Table
+from wavegauge.columns import MISSING, Bools, Ints, Labels, Table
 from wavegauge.model import Counters, Device, DispatchFlag, HostCalls, SampleFlag
 from wavegauge.readers.passes import group_codes
 from wavegauge.readers.rocprof_columns import read_spans, split_instance
@@ -19,18 +19,18 @@ from wavegauge.readers.rocprofiler_sdk.records import (
     Records,
     SampleRecords,
     describe_gpu,
-    launch_sizes,
+    grid_columns,
+    note_waveless_samples,
 )
 from wavegauge.readers.source import Context, Source
 from wavegauge.readers.text_table import Header, TextTable
 
 KINDS = {
-    "kernels": ("agent_id", "kernel_name", "grid_size_x"),
+    "kernels": ("agent_id", "kernel_name", "start_timestamp"),
     "counters": ("agent_id", "kernel_name", "counter_name", "counter_value"),
-    "calls": ("domain", "function", "start_timestamp"),
+    "calls": ("domain", "function", "thread_id", "start_timestamp"),
     "copies": ("direction", "source_agent_id", "start_timestamp"),
-    "allocations": ("operation", "agent_id", "address", "start_timestamp"),
-    "scratch": ("operation", "agent_id", "queue_id", "start_timestamp"),
+    "events": ("operation", "agent_id", "start_timestamp"),
     "samples": ("sample_timestamp", "exec_mask"),
     "agents": ("node_id", "agent_type", "cu_count"),
     "summary": ("name", "calls", "totaldurationns", "stddev"),
@@ -50,6 +50,8 @@ class File:
 @dataclass(frozen=True)
 class _Sheet:
     table: TextTable
+    rows: Bools | slice
+    """Those of the process that is being read."""
     name: str
     context: Context
 
@@ -68,34 +70,56 @@ def agent_number(text: str) -> int:
     return int(found[1]) if found else MISSING
 
 
-def read_process(files: Sequence[File], context: Context) -> Records:
-    sheets: dict[str, list[_Sheet]] = defaultdict(list)
-    for file in files:
-        if file.kind != "summary":
-            table = TextTable(file.source, file.header, context)
-            sheets[file.kind].append(_Sheet(table, file.source.name, context))
+def read_processes(files: Sequence[File], context: Context) -> list[Records]:
+    """One process, unless `rocpd convert` wrote the files from several: then each row names its own."""
+    tables = [(f, TextTable(f.source, f.header, context)) for f in files if f.kind != "summary"]
+    guids = dict.fromkeys(
+        guid for _, table in tables if table.has("guid") for guid in table.labels("guid").names
+    )
+    processes = []
+    for guid in guids if len(guids) > 1 else [None]:
+        sheets: dict[str, list[_Sheet]] = defaultdict(list)
+        for file, table in tables:
+            rows = (
+                table.labels("guid").where(guid.__eq__)
+                if guid is not None and table.has("guid")
+                else slice(None)
+            )
+            sheets[file.kind].append(_Sheet(table, rows, file.source.name, context))
+        processes.append(_records(sheets, context))
+    return processes
+
+
+def _records(sheets: Mapping[str, list[_Sheet]], context: Context) -> Records:
     found: dict[str, Any] = {}
     for sheet in sheets["kernels"]:
-        found["kernels"], found["has_times"] = _kernels(sheet)
+        kernels, found["has_times"] = _kernels(sheet)
+        found["kernels"] = kernels.take(sheet.rows)
     for sheet in sheets["counters"]:
         found["counted"], found["counted_has_times"], found["counters"] = _counters(sheet)
-    launches = [*sheets["kernels"], *sheets["counters"]]
-    processes = [
-        s.table.ints("process_id").max(initial=MISSING) for s in sheets["counters"] + sheets["calls"]
-    ]
+    launches = sheets["kernels"] + sheets["counters"]
+    if launches and not sheets["agents"]:
+        context.note(
+            "no_agent_info",
+            f"no agent_info.csv goes with {launches[0].name}, so the GPU and its limits are not known.",
+            "Keep that file beside the others, or name the GPU with --gpu.",
+        )
+    pids = [s.table.ints("process_id")[s.rows] for s in sheets["counters"] + sheets["calls"]]
     return Records(
-        gpus=_gpus(sheets["agents"][0].table, launches) if sheets["agents"] else {},
-        process=int(max(processes, default=MISSING)),
+        gpus=_gpus(sheets["agents"][0], launches) if sheets["agents"] else {},
+        process=next((int(each[0]) for each in pids if len(each)), MISSING),
         calls=_timed(HostCalls, _calls, sheets["calls"]),
         copies=_timed(CopyRecords, _copies, sheets["copies"]),
-        events=_timed(EventRecords, _events, sheets["allocations"] + sheets["scratch"]),
+        events=_timed(EventRecords, _events, sheets["events"]),
         samples=SampleRecords.concat([_samples(sheet) for sheet in sheets["samples"]]),
         **found,
     )
 
 
 def _timed(model: type[_Part], columns: Callable[[_Sheet], dict[str, Any]], sheets: list[_Sheet]) -> _Part:
-    return model.concat([model.build(**spans, **columns(s)) for s in sheets if (spans := s.spans())])
+    return model.concat(
+        [model.build(**spans, **columns(s)).take(s.rows) for s in sheets if (spans := s.spans())]
+    )
 
 
 def _kernels(sheet: _Sheet) -> tuple[KernelRecords, bool]:
@@ -111,7 +135,6 @@ def _kernels(sheet: _Sheet) -> tuple[KernelRecords, bool]:
         agent=sheet.agents("agent_id"),
         queue=table.ints("queue_id"),
         stream=table.ints("stream_id"),
-        thread=table.ints("thread_id"),
         correlation=table.ints("correlation_id"),
         vgprs=table.ints("vgpr_count", "arch_vgpr_count"),
         agprs=table.ints("accum_vgpr_count"),
@@ -119,23 +142,24 @@ def _kernels(sheet: _Sheet) -> tuple[KernelRecords, bool]:
         lds_bytes=table.ints("lds_block_size", "group_segment_size"),
         scratch_bytes=table.ints("scratch_size", "private_segment_size"),
         flags=int(DispatchFlag.PROFILER_REGISTERS | (DispatchFlag.STATIC_LDS_ONLY if static_lds else 0)),
-        **launch_sizes(grid, workgroup),
+        **grid_columns(grid, workgroup),
     )
     return kernels, spans is not None
 
 
 def _counters(sheet: _Sheet) -> tuple[KernelRecords, bool, Counters]:
-    rows, has_times = _kernels(sheet)
+    every_row, has_times = _kernels(sheet)
+    rows = every_row.take(sheet.rows)
     codes = group_codes([rows.id, rows.correlation, rows.agent, rows.start_ticks])
     _, first_rows, dispatch = np.unique(codes, return_index=True, return_inverse=True)
     written = sheet.table.labels("counter_name")
     names, instances = zip(*map(split_instance, written.names), strict=True)
     counters = Counters.build(
-        dispatch=dispatch,
         name=Labels.coded(written.codes, names),
         instance=np.array(instances)[written.codes],
         value=sheet.table.floats("counter_value"),
     )
+    counters = counters.take(sheet.rows).with_columns(dispatch=dispatch)
     return rows.take(first_rows), has_times, counters.take(np.isfinite(counters.value))
 
 
@@ -166,7 +190,6 @@ def _events(sheet: _Sheet) -> dict[str, Any]:
     # Freeing records no agent, and older files write 0 for it.
     freed = operation.where(lambda name: re.fullmatch("MEMORY_ALLOCATION.*FREE", name))
     return {
-        "kind": "allocation",
         "name": operation,
         "agent": np.where(freed, MISSING, sheet.agents("agent_id")),
         "queue": sheet.table.ints("queue_id"),
@@ -176,25 +199,20 @@ def _events(sheet: _Sheet) -> dict[str, Any]:
 def _samples(sheet: _Sheet) -> SampleRecords:
     table = sheet.table
     if not table.has("wave_count"):
-        sheet.context.note(
-            "samples_without_waves",
-            f"{sheet.name} holds host-trap PC samples, which count no waves, so they give no occupancy.",
-            "Capture with --pc-sampling-method stochastic (MI300 and later).",
-            len(table),
-        )
+        note_waveless_samples(sheet.context, len(table))
         return SampleRecords.build()
-    samples = SampleRecords.build(
+    return SampleRecords.build(
         time_ticks=table.times("sample_timestamp"),
         waves=table.floats("wave_count"),
         dispatch_id=table.ints("dispatch_id"),
         flags=int(SampleFlag.UNKNOWN_CU),
     )
-    return samples.take((samples.time_ticks > 0) & (samples.waves >= 0))
 
 
-def _gpus(table: TextTable, launches: Sequence[_Sheet]) -> dict[int, Device]:
+def _gpus(sheet: _Sheet, launches: Sequence[_Sheet]) -> dict[int, Device]:
     """Records number agents by logical node, by node, or as "GPU 0" by their order among GPUs."""
-    rows = np.flatnonzero(table.labels("agent_type").where(lambda kind: kind.upper() == "GPU")).tolist()
+    table, kinds = sheet.table, sheet.table.labels("agent_type")
+    rows = [row for row in np.arange(len(table))[sheet.rows].tolist() if kinds[row].upper() == "GPU"]
     used = {text for sheet in launches for text in sheet.table.labels("agent_id").names}
     logical, node = (
         table.ints("logical_node_id", "node_id")[rows].tolist(),
