@@ -1,22 +1,18 @@
 """Two independent readers of an export: Perfetto's trace processor, and the perfetto package's protos."""
 
 import json
+import os
+import shutil
 import subprocess
 from collections import defaultdict, namedtuple
 from dataclasses import dataclass
 
+import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from support import shared
 
 Slice = namedtuple("Slice", "category name ts dur track args depth")
-
-PATHS = """
-with recursive path(id, text) as (
-  select id, '' from track where parent_id is null
-  union all
-  select track.id, path.text || '/' || track.name from track join path on track.parent_id = path.id)
-"""
 
 
 @dataclass
@@ -32,6 +28,8 @@ class Export:
 
 
 def query(path, *statements):
+    if not shutil.which("node") and not os.environ.get("CI"):
+        pytest.skip("Perfetto's trace processor needs Node.js")
     done = subprocess.run(
         ["node", shared("tools/perfetto-sql"), path, *statements], capture_output=True, encoding="utf-8"
     )
@@ -41,25 +39,27 @@ def query(path, *statements):
 
 def processed(path):
     """What the real trace processor makes of the file, which it must load without complaint."""
-    faults, slices, args, counters, flows = query(
+    faults, tracks, slices, args, counters, flows = query(
         path,
         "select name, value from stats where value > 0"
         " and (severity != 'info' or name regexp '_errors$|skipped')",
-        f"{PATHS} select s.id, category, name, ts, dur, text, arg_set_id, depth"
-        " from slice s join path on track_id = path.id",
+        "select id, parent_id, name from track order by id",
+        "select id, category, name, ts, dur, track_id, arg_set_id, depth from slice",
         "select arg_set_id, key, int_value, real_value, string_value from args where key glob 'debug.*'",
-        f"{PATHS} select text, ts, value from counter c join path on track_id = path.id order by c.id",
+        "select track_id, ts, value from counter order by id",
         "select slice_out, slice_in from flow",
     )
     assert faults == []
-    arg_sets, series = defaultdict(dict), defaultdict(list)
+    paths, arg_sets, series = {}, defaultdict(dict), defaultdict(list)
+    for number, parent, name in (row.values() for row in tracks):
+        paths[number] = "" if parent is None else f"{paths[parent]}/{name}"
     for arg_set, key, *values in (row.values() for row in args):
         arg_sets[arg_set][key.removeprefix("debug.")] = next(v for v in values if v is not None)
     for track, ts, value in (row.values() for row in counters):
-        series[track].append((ts, value))
+        series[paths[track]].append((ts, value))
     by_id = {
-        number: Slice(*cells, arg_sets[arg_set], depth)
-        for number, *cells, arg_set, depth in (row.values() for row in slices)
+        number: Slice(*cells, paths[track], arg_sets[arg_set], depth)
+        for number, *cells, track, arg_set, depth in (row.values() for row in slices)
     }
     return Export(
         list(by_id.values()), dict(series), [(by_id[f["slice_out"]], by_id[f["slice_in"]]) for f in flows]

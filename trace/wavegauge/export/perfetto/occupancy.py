@@ -1,6 +1,5 @@
 """Waves, and counters of resident waves, by device, shader engine and CU."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -11,26 +10,25 @@ from wavegauge.columns import MISSING, Floats, Ints, Labels
 from wavegauge.export.perfetto import MAX_DEFAULT_WAVES
 from wavegauge.export.perfetto.slices import Argument, Slices, groups
 from wavegauge.export.perfetto.writer import Track, Writer
-from wavegauge.model import Diagnostic, SampleFlag, Trace, WaveFlag, Waves
+from wavegauge.model import Device, Diagnostic, SampleFlag, Trace, WaveFlag, Waves
 from wavegauge.tidy import unit_bounds
 from wavegauge.times import format_ticks
 
 MAX_EXACT_COUNTER_WAVES = 1_000_000
 MEAN_STEPS = 2_000
+_BATCH_WAVES = 1 << 14
 _FLAG_TEXTS = tuple(
     ", ".join(str(flag.name).lower() for flag in WaveFlag(bits)) for bits in range(1 << len(WaveFlag))
 )
 
 
 class OccupancyTracks:
-    """Works one CU at a time, so memory follows the busiest CU and not the trace."""
+    """Works on a few CUs at a time, so memory follows the busiest CU and not the trace."""
 
     def __init__(self, writer: Writer, trace: Trace, slices: bool | None) -> None:
         self._writer, self._trace = writer, trace
         self._basis = "modelled" if trace.simulated else "measured"
-        self._units: dict[int, list[slice]] = defaultdict(list)
-        for first, last in pairwise(unit_bounds(trace.waves).tolist()):
-            self._units[int(trace.waves.device[first])].append(slice(first, last))
+        self._bounds = unit_bounds(trace.waves)
         count, start, end = self._extent()
         self._with_slices = count <= MAX_DEFAULT_WAVES if slices is None else slices
         self._edges: Ints | None = None
@@ -52,51 +50,61 @@ class OccupancyTracks:
         self._dispatch_ids = np.append(trace.dispatches.id, MISSING)
 
     def write(self, gpu: Track, device: int) -> None:
-        if device in self._units:
-            self._write_waves(gpu, device)
+        bounds = self._bounds
+        mine = np.flatnonzero(self._trace.waves.device[bounds[:-1]] == device)
+        if len(mine):
+            self._write_waves(gpu, self._trace.devices[device], bounds[mine[0] : mine[-1] + 2])
         self._write_samples(gpu, device)
 
     def _extent(self) -> tuple[int, int, int]:
         """How many waves are in the window, and the part of it that they span."""
         window = self._writer.window
         count, start, end = 0, window.end, window.start
-        for device in self._units:
-            for waves in self._waves_by_unit(device):
-                count += len(waves)
-                start = int(waves.start_ticks.min(initial=start))
-                end = int(waves.end_ticks.max(initial=end))
+        for waves, _, _ in self._batches(self._bounds):
+            count += len(waves)
+            start, end = int(waves.start_ticks.min(initial=start)), int(waves.end_ticks.max(initial=end))
         return count, max(start, window.start), min(end, window.end)
 
-    def _waves_by_unit(self, device: int) -> Iterator[Waves]:
-        for rows in self._units[device]:
-            waves = self._trace.waves.take(rows)
-            shown = self._writer.window.overlaps(waves.start_ticks, waves.end_ticks)
-            yield waves if shown.all() else waves.take(shown)
+    def _batches(self, bounds: Ints) -> Iterator[tuple[Waves, Ints, Ints]]:
+        """A few CUs' waves in the window, where each CU begins among them, and where in the trace."""
+        firsts = np.flatnonzero(np.diff(bounds[:-1] // _BATCH_WAVES, prepend=-1))
+        for first, last in pairwise([*firsts, len(bounds) - 1]):
+            rows = bounds[first : last + 1]
+            waves = self._trace.waves.take(slice(rows[0], rows[-1]))
+            shown = np.flatnonzero(self._writer.window.overlaps(waves.start_ticks, waves.end_ticks))
+            waves = waves if len(shown) == len(waves) else waves.take(shown)
+            yield waves, np.searchsorted(shown, rows - rows[0]), rows[:-1]
 
-    def _write_waves(self, gpu: Track, device: int) -> None:
-        writer, table, about = self._writer, self._trace.waves, self._trace.devices[device]
+    def _write_waves(self, gpu: Track, about: Device, bounds: Ints) -> None:
+        writer, table = self._writer, self._trace.waves
         traced, extent = about.traced_engines, ""
         if traced is not None and len(traced) != about.shader_engines:
             extent = f"; {len(traced)} of {about.shader_engines or 'the'} engines traced"
         total = writer.track(gpu, f"Resident waves ({self._basis}{extent})", unit="waves")
         engines: dict[int, Track] = {}
         counters = []
-        for rows, waves in zip(self._units[device], self._waves_by_unit(device), strict=True):
-            se, name = int(table.se[rows.start]), f"{about.unit} {table.cu[rows.start]}"
-            if se not in engines:
-                engines[se] = writer.track(gpu, f"{about.unit}s" if se == MISSING else f"SE {se}")
-            unit = writer.track(engines[se], f"{name} waves", self._basis, unit="waves", scale="unit")
-            counters.append(self._resident(waves))
-            writer.counter(unit, *self._from_window_start(*counters[-1]))
+        for waves, starts, trace_rows in self._batches(bounds):
+            units = []
+            for (first, last), row in zip(pairwise(starts), trace_rows, strict=True):
+                se, name = int(table.se[row]), f"{about.unit} {table.cu[row]} waves"
+                if se not in engines:
+                    engines[se] = writer.track(gpu, f"{about.unit}s" if se == MISSING else f"SE {se}")
+                units.append(writer.track(engines[se], name, self._basis, unit="waves", scale="unit"))
+                counters.append(self._resident(waves.start_ticks[first:last], waves.end_ticks[first:last]))
+                writer.counter(units[-1], *counters[-1])
             if self._with_slices and len(waves):
-                self._write_slices(unit, waves)
-        writer.counter(total, *self._from_window_start(*self._total(counters)))
+                self._write_slices(
+                    units, np.repeat(np.arange(len(units), dtype=np.int16), np.diff(starts)), waves
+                )
+        writer.counter(total, *self._total(counters))
 
-    def _resident(self, waves: Waves) -> tuple[Ints, Ints | Floats]:
-        if self._edges is None:
-            return intervals.steps(waves.start_ticks, waves.end_ticks)
-        area = _area_after(waves.start_ticks, self._edges) - _area_after(waves.end_ticks, self._edges)
-        return self._edges, np.append(area / np.diff(self._edges), 0)
+    def _resident(self, starts: Ints, ends: Ints) -> tuple[Ints, Ints | Floats]:
+        if self._edges is not None:
+            area = _area_after(starts, self._edges) - _area_after(ends, self._edges)
+            return self._edges, np.append(area / np.diff(self._edges), 0)
+        times, levels = intervals.steps(starts, ends)
+        # A CU that is idle throughout a range still gets its track.
+        return (times, levels) if len(times) else (np.array([self._writer.window.start]), np.zeros(1, int))
 
     def _total(self, counters: list[tuple[Ints, Ints | Floats]]) -> tuple[Ints, Ints | Floats]:
         if self._edges is not None:
@@ -105,14 +113,10 @@ class OccupancyTracks:
         order = np.argsort(times)
         times = times[order]
         levels = np.cumsum(np.concatenate([np.diff(values, prepend=0) for _, values in counters])[order])
-        last_at_time = np.append(times[1:] != times[:-1], True)[: len(times)]
+        last_at_time = np.append(times[1:] != times[:-1], True)
         return times[last_at_time], levels[last_at_time]
 
-    def _from_window_start(self, times: Ints, values: Ints | Floats) -> tuple[Ints, Ints | Floats]:
-        """A CU that is idle throughout a range still gets its track."""
-        return (times, values) if len(times) else (np.array([self._writer.window.start]), np.zeros(1, int))
-
-    def _write_slices(self, unit: Track, waves: Waves) -> None:
+    def _write_slices(self, units: list[Track], unit_of_wave: Ints, waves: Waves) -> None:
         flags = waves.flags
         arguments: dict[str, Argument] = {
             "dispatch": self._dispatch_ids[waves.dispatch],
@@ -124,9 +128,9 @@ class OccupancyTracks:
         names = Labels(self._names.codes[waves.dispatch], self._names.names)
         slices = self._writer.window.cut(Slices("wave", names, waves.start_ticks, waves.end_ticks, arguments))
         uuids = np.empty(len(slices), np.int64)
-        for (simd,), rows in groups(waves.simd):
+        for (unit, simd), rows in groups(unit_of_wave, waves.simd):
             name = "Slots" if simd == MISSING else f"SIMD {simd}"
-            uuids[rows] = self._writer.lanes(unit, name, slices.starts[rows], slices.ends[rows])
+            uuids[rows] = self._writer.lanes(units[unit], name, slices.starts[rows], slices.ends[rows])
         self._writer.slices(slices, uuids)
 
     def _write_samples(self, gpu: Track, device: int) -> None:
@@ -154,4 +158,5 @@ def _area_after(times: Ints, edges: Ints) -> Floats:
     step = np.minimum((times - edges[0]) // (edges[1] - edges[0]), len(edges) - 2)
     counts = np.bincount(step, minlength=len(edges) - 1)
     inside = np.bincount(step, edges[step + 1] - times, len(counts))
-    return inside + (np.cumsum(counts) - counts) * np.diff(edges).astype(float)
+    area: Floats = inside + (np.cumsum(counts) - counts) * np.diff(edges).astype(float)
+    return area

@@ -27,7 +27,8 @@ class Lists:
 
     def flattened(self) -> Ints:
         shifts = self.firsts - (np.cumsum(self.counts) - self.counts)
-        return self.items[np.repeat(shifts, self.counts) + np.arange(self.counts.sum())]
+        positions: Ints = np.repeat(shifts, self.counts) + np.arange(self.counts.sum())
+        return self.items[positions]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ Argument: TypeAlias = Ints | Floats | Labels | Readings
 
 @dataclass(frozen=True, eq=False)
 class Slices:
-    """In order of start, the outer of two first."""
+    """Those of one track are in order of start."""
 
     category: str
     names: Labels
@@ -75,7 +76,7 @@ class Window:
 
     def cut(self, slices: Slices) -> Slices:
         """Those that reach into the window, clipped to it. A clipped slice says what it was."""
-        if not len(slices) or (slices.starts[0] >= self.start and slices.ends.max() < self.end):
+        if not len(slices) or (slices.starts.min() >= self.start and slices.ends.max() < self.end):
             return slices
         slices = slices.take(self.overlaps(slices.starts, slices.ends))
         starts, ends = np.maximum(slices.starts, self.start), np.minimum(slices.ends, self.end)

@@ -5,6 +5,7 @@ largest value and most layouts have one size for all rows. Only repeated and opt
 """
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -78,20 +79,23 @@ def encode(layout: Layout, rows: int) -> Bytes:
 
 
 def _size(layout: Layout) -> Any:
-    return sum(len(piece) if isinstance(piece, bytes) else piece.size for piece in layout)
+    return sum([len(piece) if isinstance(piece, bytes) else piece.size for piece in layout])
 
 
 def _fill(layout: Layout, rows: int) -> _Ragged:
-    template = b"".join(piece if isinstance(piece, bytes) else bytes(piece.size) for piece in layout)
-    data = np.frombuffer(bytearray(template) * rows, np.uint8)
-    offset = 0
+    template, columns = bytearray(), []
     for piece in layout:
-        if isinstance(piece, _Words):
-            cell = f"V{piece.size}"
-            cells = np.ndarray(rows, cell, data, offset, (len(template),))
-            cells[:] = np.ndarray(rows, cell, piece.words, 0, (piece.words.itemsize,))
-        offset += _size([piece])
-    return _Ragged(data, np.broadcast_to(np.int64(len(template)), rows))
+        if isinstance(piece, bytes):
+            template += piece
+        elif isinstance(piece, _Words):
+            columns.append((len(template), piece))
+            template += bytes(piece.size)
+    data = np.frombuffer(template * rows, np.uint8)
+    for offset, column in columns:
+        cell = f"V{column.size}"
+        cells = np.ndarray(rows, cell, data, offset, (len(template),))
+        cells[:] = np.ndarray(rows, cell, column.words, 0, (column.words.itemsize,))
+    return _Ragged(data, np.full(rows, len(template)))
 
 
 def _interleave(first: _Ragged, second: _Ragged) -> _Ragged:
@@ -103,6 +107,7 @@ def _interleave(first: _Ragged, second: _Ragged) -> _Ragged:
     return _Ragged(data, first.size + second.size)
 
 
+@cache
 def _tag(field: int, wire_type: int) -> bytes:
     return _one_varint(field << 3 | wire_type)
 
