@@ -63,10 +63,11 @@ def _ranked(found: Gaps) -> list[tuple[str, int]]:
 
 def _print_totals(trace: Trace, found: Gaps) -> None:
     unit, idle = trace.time_unit, found.idle_ticks
+    count = "1 gap" if len(found) == 1 else f"{len(found):,} gaps"
     devices = f", summed over {len(found.norms)} GPUs" if len(found.norms) > 1 else ""
     print_text(
         f"Idle for {format_ticks(idle, unit)} of the {format_ticks(found.span_ticks, unit)} from first to "
-        f"last kernel ({idle / found.span_ticks:.1%}), in {len(found):,} gap{'s' * (len(found) > 1)}{devices}."
+        f"last kernel ({idle / found.span_ticks:.1%}), in {count}{devices}."
     )
     print()
     led = dict(zip(CAUSES, np.bincount(found.cause, minlength=len(CAUSES)), strict=True))
@@ -85,9 +86,10 @@ def _print_largest(trace: Trace, found: Gaps) -> None:
         device = trace.devices[found.device[row]]
         where = f" on GPU {device.id} {device.process}".rstrip() if len(found.norms) > 1 else ""
         start = format_exact(int(found.start_ticks[row]) - trace.span_ticks[0], unit)
+        kernel = names[table.kernel.codes[found.next[row]]]
         print_text(
             f"{format_ticks(found.duration_ticks[row], unit)} at {start}{where}, before "
-            f"{names[table.kernel.codes[found.next[row]]]}: {CAUSES[found.cause[row]]}. {found.evidence(row)}",
+            f"{kernel}: {CAUSES[found.cause[row]]}. {found.evidence(row)}",
             first_prefix="- ",
             prefix="  ",
         )

@@ -22,7 +22,8 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _BETWEEN_RECORDS = re.compile(r"\}\s*,\s*(?=\{)")
 _LAST_BETWEEN_RECORDS = re.compile(rb".*\}(?=\s*,\s*\{)", re.S)
 _SEPARATORS = re.compile(r"[\s,]*")
-_NOT_A_NUMBER = re.compile(r"(?<=\":)\s*-?(?:inf|nan)(?=\s*[,}])")
+_NOT_A_NUMBER = re.compile(rb'(?<=":)\s*-?(?:inf|nan|Infinity|NaN)(?=\s*[,}])')
+"""Profilers print these bare, which JSON does not allow."""
 _REMEDY = "Copy the file again; if the profiled program was killed, let it exit normally."
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError)
 
@@ -34,13 +35,18 @@ def read_document(source: Source, context: Context, shape: type[T]) -> T:
         content[:3] = b"   "
     decoder = msgspec.json.Decoder(shape, strict=False)
     with _nesting_limit(source):
-        try:
-            return decoder.decode(content)
-        except msgspec.ValidationError as error:
-            raise WavegaugeError(f"{source.path} has an unfamiliar layout: {error}") from error
-        except _FAULTS as error:
-            where = re.search(r"\(byte (\d+)\)", str(error))
-            fault = int(where[1]) if where else len(content)
+        while True:
+            try:
+                return decoder.decode(content)
+            except msgspec.ValidationError as error:
+                raise WavegaugeError(f"{source.path} has an unfamiliar layout: {error}") from error
+            except _FAULTS as error:
+                where = re.search(r"\(byte (\d+)\)", str(error))
+                fault = int(where[1]) if where else len(content)
+            repaired, count = _NOT_A_NUMBER.subn(b"null", content)
+            if not count:
+                break
+            content = bytearray(repaired)
         del content[fault:]
         content = bytearray(content.decode(errors="replace").encode())
         for end, closers in _ways_to_close(content):
@@ -135,8 +141,8 @@ class RecordStream(Generic[T]):
         return batch
 
     def _one_by_one(self, *, at_end: bool) -> list[T]:
-        # Latin-1 keeps positions in bytes. Profilers print bare inf and nan, which JSON lacks.
-        text = _NOT_A_NUMBER.sub(lambda bare: '""'.ljust(len(bare[0])), self._buffer.decode("latin-1"))
+        # Padding and Latin-1 keep positions in bytes.
+        text = _NOT_A_NUMBER.sub(lambda bare: b'""'.ljust(len(bare[0])), self._buffer).decode("latin-1")
         scanner = json.JSONDecoder(strict=False, parse_float=str, parse_constant=str)
         batch, position = [], 0
         while (position := _SEPARATORS.match(text, position).end()) < len(text):  # type: ignore[union-attr]

@@ -10,14 +10,19 @@ import numpy as np
 
 from wavegauge.columns import MISSING, Ints, Labels
 from wavegauge.model import Capture, Copies, Device, Dispatches, Events, HostCalls, Markers, Trace
-from wavegauge.readers.kineto_events import Columns, read_events
+from wavegauge.readers.kineto_events import read_events
 from wavegauge.readers.launch_records import (
+    Columns,
     api_of,
     counts_work_items,
     device_rows,
+    dynamic_lds,
     launch_sizes,
     launching_calls,
+    overhead_records,
     pick,
+    plausible,
+    span_of,
 )
 from wavegauge.readers.passes import find_rows
 from wavegauge.readers.source import Context, Run, Source
@@ -71,7 +76,9 @@ def _read(source: Source, context: Context) -> Trace:
         "Profile with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], on AMD too.",
         not len(kernels["device"]),
     )
-    loading_or_profiler, other_overheads = _overheads(groups["overheads"], 0 if len(ids) == 1 else MISSING)
+    loading_or_profiler, other_overheads = overhead_records(
+        Markers.build(**_on_thread(groups["overheads"])), 0 if len(ids) == 1 else MISSING
+    )
     return Trace(
         devices=tuple(_device(number, properties, is_amd, process) for number in ids.tolist()),
         dispatches=_dispatches(kernels, runtime, calls, ids, context),
@@ -88,17 +95,13 @@ def _read(source: Source, context: Context) -> Trace:
     )
 
 
-def _times(columns: Columns) -> Columns:
-    return {key: columns[key] for key in ("start_ticks", "end_ticks")}
-
-
 def _on_thread(columns: Columns) -> Columns:
-    return _times(columns) | {"name": columns["name"], "process": columns["pid"], "thread": columns["tid"]}
+    return span_of(columns) | {"name": columns["name"], "process": columns["pid"], "thread": columns["tid"]}
 
 
 def _on_stream(columns: Columns, ids: Ints) -> Columns:
     stream = columns["stream"]
-    return _times(columns) | {
+    return span_of(columns) | {
         "device": device_rows(ids, columns["device"]),
         "queue": stream,
         "stream": stream,
@@ -121,24 +124,15 @@ def _dispatches(
     linked = np.flatnonzero(launch != MISSING)
     names = kernels["name"].codes
     alike = np.where(launch == MISSING, pick(launch[linked], find_rows([names[linked]], [names])), launch)
-    dynamic_lds = pick(runtime["shared"], launch)
-    only_dynamic = (kernels["shared"] == MISSING) & (dynamic_lds > 0)
-    context.note(
-        "dynamic_lds_only",
-        "Kineto on AMD records only the LDS that a launch adds, not the kernel's own, so a ceiling may be "
-        "too high.",
-        "rocprofv3 --kernel-trace records LDS and registers in full.",
-        int(only_dynamic.sum()),
-    )
-    number = np.empty(len(launch), np.int64)
-    number[np.argsort(kernels["start_ticks"], kind="stable")] = np.arange(len(launch))
+    lds_bytes = kernels["shared"]
+    asked_bytes = dynamic_lds(np.where(lds_bytes == MISSING, pick(runtime["shared"], launch), 0), context)
     return Dispatches.build(
         **_on_stream(kernels, ids),
         **launch_sizes(grid, block, counts_work_items(calls, alike)),
-        id=number,
+        id=np.argsort(np.argsort(kernels["start"], kind="stable")),
         kernel=kernels["name"],
         vgprs=kernels["registers"],
-        lds_bytes=np.where(only_dynamic, dynamic_lds, kernels["shared"]),
+        lds_bytes=np.where(lds_bytes == MISSING, asked_bytes, lds_bytes),
         launch=launch,
     )
 
@@ -146,24 +140,15 @@ def _dispatches(
 def _stream_waits(syncs: Columns, ids: Ints) -> Events:
     """The other synchronisation records only repeat the host calls that caused them."""
     streams, codes = np.unique(syncs["wait_on_stream"], return_inverse=True)
-    names = [f"wait for an event of stream {s}" if s != MISSING else "wait for an event" for s in streams]
+    names = [f"a wait for an event of stream {s}" if s != MISSING else "a wait for an event" for s in streams]
     waits = Events.build(
-        **_times(syncs),
+        **span_of(syncs),
         kind="queue_wait",
         name=Labels.coded(codes, names),
         device=device_rows(ids, syncs["device"]),
         queue=syncs["stream"],
     )
     return waits.take(syncs["name"].where(lambda name: name == "Stream Wait Event"))
-
-
-def _overheads(columns: Columns, device: int) -> tuple[Events, Markers]:
-    """CUPTI files the driver's own delays under overhead too."""
-    names: Labels = columns["name"]
-    kinds = ["allocation" if re.search("Loading|Compil", name) else "profiler" for name in names.names]
-    events = Events.build(**_times(columns), name=names, kind=Labels.coded(names.codes, kinds), device=device)
-    host_is_ahead = names.where(lambda name: name == "Command Buffer Full")
-    return events.take(~host_is_ahead), Markers.build(**_on_thread(columns)).take(host_is_ahead)
 
 
 def _rank(header: dict[str, Any]) -> int | None:
@@ -203,18 +188,16 @@ def _device(number: int, properties: dict[int, _Properties], is_amd: bool, proce
         target = _GFX90_TARGETS_BY_CUS.get(entry.num_sms, "")
     else:
         target = _AMD_TARGETS.get(version, "")
+    # HIP's limits per CU are nominal, so on AMD those of the target are used.
+    slots = entry.max_threads_per_multiprocessor // max(1, entry.warp_size)
     return Device(
         id=number,
         name=entry.name,
         target=target,
         process=process,
         unit="SM" if not is_amd else "WGP" if entry.compute_major >= 10 else "CU",
-        cus=_plausible(entry.num_sms, 4096),
-        slots_per_cu=_plausible(entry.max_threads_per_multiprocessor // max(1, entry.warp_size), 256),
-        wave_size=_plausible(entry.warp_size, 64),
-        lds_bytes_per_cu=None if is_amd else _plausible(entry.shared_mem_per_multiprocessor, 1 << 24),
+        cus=plausible(entry.num_sms, 4096),
+        slots_per_cu=None if is_amd else plausible(slots, 256),
+        wave_size=plausible(entry.warp_size, 64),
+        lds_bytes_per_cu=None if is_amd else plausible(entry.shared_mem_per_multiprocessor, 1 << 24),
     )
-
-
-def _plausible(value: int, most: int) -> int | None:
-    return value if 0 < value <= most else None

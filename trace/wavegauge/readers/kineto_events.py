@@ -13,11 +13,11 @@ import numpy as np
 
 from wavegauge.columns import MISSING, Ints, Labels
 from wavegauge.readers.json_records import RecordStream
+from wavegauge.readers.launch_records import Columns, note_untimed
 from wavegauge.readers.source import Context, Source
 from wavegauge.readers.sqlite_rows import integers
 
 Cell: TypeAlias = int | float | str | None
-Columns: TypeAlias = dict[str, Any]
 
 
 class _Args(msgspec.Struct, gc=False, frozen=True):
@@ -84,12 +84,7 @@ def read_events(source: Source, context: Context) -> tuple[dict[str, Columns], d
 
 def _joined(parts: list[Columns], names: tuple[str, ...], context: Context) -> Columns:
     timed = np.concatenate([part.pop("timed") for part in parts])
-    context.note(
-        "event_without_time",
-        "Events with no usable ts or dur were left out; the time of such a kernel looks idle.",
-        "Check whether the file was edited.",
-        int(np.count_nonzero(~timed)),
-    )
+    note_untimed(timed, context)
     columns = {key: np.concatenate([part.pop(key) for part in parts])[timed] for key in list(parts[0])}
     return columns | {"name": Labels(columns["name"], names)}
 
@@ -100,8 +95,8 @@ def _columns(group: str, events: list[_Event], codes: dict[str, int]) -> Columns
     timed = (np.abs(durations) < _MAX_NS) & (starts > -_MAX_NS) & (starts < _MAX_NS)
     columns = {
         "timed": timed,
-        "start_ticks": starts,
-        "end_ticks": starts + np.rint(np.where(timed, durations, 0)).astype(np.int64),
+        "start": starts,
+        "end": starts + np.rint(np.where(timed, durations, 0)).astype(np.int64),
         "name": np.array([codes[event.name] for event in events], np.int32),
         "pid": _ids([event.pid for event in events]),
         "tid": _ids([event.tid for event in events]),

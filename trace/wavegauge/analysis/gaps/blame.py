@@ -148,6 +148,7 @@ class Blame:
         call = thread.unanswered.first_started(earlier)
         launched = at(calls.start_ticks, call, NEVER)
         suspect = ~self._ordinary & (launched < facts.launch_start_ticks)
+        suspect &= self.parts[Cause.MISSING_DATA] == 0
         last = at(calls.start_ticks, thread.unanswered.last_started(facts.launch_start_ticks), NEVER)
         drained = at(calls.end_ticks, thread.drains.first_started(last), NEVER)
         window = TimeSet.of(np.maximum(launched, self._starts), np.minimum(drained, self._ends), suspect)
@@ -203,7 +204,9 @@ class Blame:
         give(Cause.BARRIER, touched, norms.ordinary_ticks)
         give(Cause.DISPATCH_OVERHEAD, self._queued & ~self._late, norms.overhead_ticks)
         # Passing work between the copy engine and the compute queue takes time on both sides of a copy.
-        give(Cause.COPY, parts[Cause.COPY] > 0, 2 * norms.ordinary_ticks)
+        begun = self._sources.copies(self._device).starts
+        copies = np.searchsorted(begun, self._ends) - np.searchsorted(begun, self._starts)
+        give(Cause.COPY, parts[Cause.COPY] > 0, (copies + 1) * norms.ordinary_ticks)
         give(Cause.DISPATCH_OVERHEAD, self._ordinary)
         give(Cause.MISSING_DATA, facts.inside_graph & (facts.lost_from_graph > 0))
         give(Cause.MISSING_DATA, np.full(len(facts), partly_traced(self._trace, int(facts.next[0]))))

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from functools import cached_property
 
+import numpy as np
+
 from wavegauge.analysis.gaps.blame import Clues, partly_traced
 from wavegauge.analysis.gaps.causes import capture_command
-from wavegauge.analysis.gaps.facts import Facts, Norms, ticks_of
+from wavegauge.analysis.gaps.facts import TOUCHING_TICKS, Facts, Norms, ticks_of
 from wavegauge.analysis.gaps.sources import Sources
 from wavegauge.analysis.gaps.spans import Records
 from wavegauge.columns import MISSING
@@ -14,7 +16,8 @@ from wavegauge.times import format_exact, format_ticks
 
 _WORTH_TELLING = 0.2
 """A smaller share of a gap gets no sentence of its own."""
-_WORTH_A_LABEL_NS = 50_000
+_NOTICEABLE_NS = 50_000
+"""In less time than this, what exactly the host did is not worth looking up."""
 _MAX_NAME_CHARACTERS = 80
 
 
@@ -22,6 +25,7 @@ class Witness:
     def __init__(self, sources: Sources, facts: Facts, clues: Clues, norms: dict[int, Norms]) -> None:
         self._sources, self._facts, self._clues, self._norms = sources, facts, clues, norms
         self._trace = sources.trace
+        self._noticeable_ticks = ticks_of(_NOTICEABLE_NS, sources.trace)
         self._tellers: dict[str, Callable[[int, int, int], str]] = {
             "host_late": self._host_late,
             "host_sync": self._host_sync,
@@ -46,15 +50,24 @@ class Witness:
         begun, returned = facts.launch_start_ticks.item(row), facts.launch_end_ticks.item(row)
         if facts.inside_graph[row]:
             return f"{launch} was still submitting its kernels; the call took {self._time(returned - begun)}."
-        when = f"{self._time(abs(begun - start))} {'after' if begun > start else 'before'} the GPU went idle"
-        text = f"{launch} came {when}" if begun > start else f"{launch} came only {when}"
-        if begun <= start or 2 * (end - begun) > end - start:
-            text += f", and took {self._time(end - begun)} to start the kernel"
-        return f"{text}.{self._host_activity(row, start, begun)}"
+        text = f"{launch} came {'' if begun > start else 'only '}{self._relative(begun - start)}"
+        if 2 * (begun - start) >= end - start:
+            return f"{text}.{self._host_activity(row, start, begun)}"
+        if 2 * (min(returned, end) - begun) < end - start or end - start < self._noticeable_ticks:
+            return f"{text}, and took {self._time(end - begun)} to start the kernel."
+        text += f", and the call itself took {self._time(returned - begun)}."
+        if self._first_launches[self._trace.dispatches.kernel.codes[facts.next[row]]] == facts.next[row]:
+            text += " It is this kernel's first launch in the trace, which may have loaded its code."
+        return text
+
+    @cached_property
+    def _first_launches(self) -> dict[int, int]:
+        codes, rows = np.unique(self._trace.dispatches.kernel.codes, return_index=True)
+        return dict(zip(codes.tolist(), rows.tolist(), strict=True))
 
     def _host_activity(self, row: int, start: int, end: int) -> str:
         call = self._facts.call.item(row)
-        if call == MISSING or end - start < ticks_of(_WORTH_A_LABEL_NS, self._trace):
+        if call == MISSING or end - start < self._noticeable_ticks:
             return ""
         found = []
         for records in (self._sources.thread(call).others, self._sources.markers(call)):
@@ -123,15 +136,18 @@ class Witness:
         return f"The device was in {self._event(row, 'barrier', start, end)}."
 
     def _dispatch_overhead(self, row: int, start: int, end: int) -> str:
-        usual = self._usual[self._facts.device.item(row)]
+        if end - start <= TOUCHING_TICKS:
+            return "The two kernels ran back to back."
         if self._clues.skewed[row] or not (self._facts.timed[row] or self._facts.known_queued[row]):
             return "Judged by length alone: it is as short as this device's usual pause between kernels."
-        return f"{self._queued(row, start)}; {usual}."
+        return f"{self._queued(row, start)}{self._usual[self._facts.device.item(row)]}."
 
     @cached_property
     def _usual(self) -> dict[int, str]:
         return {
-            device: f"queued kernels usually follow each other here after {self._time(norms.overhead_ticks)}"
+            device: f"; the usual pause between queued kernels is {self._time(norms.overhead_ticks)}"
+            if norms.overhead_samples
+            else ""
             for device, norms in self._norms.items()
         }
 
@@ -141,7 +157,10 @@ class Witness:
         if self._facts.inside_graph[row]:
             return f"The next kernel is part of {self._launch(row)}, which had started"
         lead = start - self._facts.launch_start_ticks.item(row)
-        return f"{self._launch(row)} came {self._time(abs(lead))} {'before' if lead >= 0 else 'after'} the GPU went idle"
+        return f"{self._launch(row)} came {self._relative(-lead)}"
+
+    def _relative(self, ticks: int) -> str:
+        return f"{self._time(abs(ticks))} {'after' if ticks > 0 else 'before'} the GPU went idle"
 
     def _profiler(self, row: int, start: int, end: int) -> str:
         if self._trace.capture.counter_run:
@@ -174,6 +193,8 @@ class Witness:
             text = f"The launch looks late, but the host's and the GPU's clocks disagree by {skew} or more."
         elif facts.timed[row] or facts.known_queued[row]:
             text = f"{self._queued(row, start)}, and no record says what then held the kernel back."
+            if facts.inside_graph[row]:
+                text += " Some tracers lose kernels of a graph, so records may be missing."
         elif len(self._trace.host_calls):
             text = "The next kernel has no launch record."
         else:

@@ -12,7 +12,10 @@ from wavegauge.model import Trace
 # Bounds on what a trace may teach us, from published costs: 1 to 4 us between queued kernels, up to 10 us
 # more under a tracer, and 5 to 30 us from a launch to its kernel.
 ASSUMED_OVERHEAD_NS = 2_000
-ORDINARY_NS = (10_000, 50_000)
+ORDINARY_NS = (20_000, 50_000)
+MOST_UNTIMED_NS = 10_000
+TOUCHING_TICKS = 2
+"""Some tracers move touching kernels apart by this much or less; such gaps say nothing of the device."""
 MOST_LATENCY_NS = 50_000
 _LEAST_SAMPLES = 5
 _NOMINAL_CYCLES_PER_NS = 2
@@ -57,10 +60,12 @@ class Norms:
 
     overhead_ticks: int
     """Between two kernels, the second of which was queued in time."""
+    overhead_samples: int
+    """How many gaps that is the median of."""
     ordinary_ticks: int
     """The longest such gap that needs no other explanation."""
     ordinary_untimed_ticks: int
-    """The same where nothing says when the kernel was launched; 0 if the trace has too few short gaps."""
+    """The same where nothing says when the kernel was launched."""
     latency_ticks: int
     """From the return of a launch to the start of its kernel, on an idle device."""
     skew_ticks: int
@@ -169,16 +174,19 @@ def _norms(sources: Sources, facts: Facts, skew_ticks: int) -> Norms:
     least, most = (ticks_of(ns, trace) for ns in ORDINARY_NS)
     assumed = ticks_of(ASSUMED_OVERHEAD_NS, trace)
     device = int(facts.device[0]) if len(facts) else MISSING
-    plain = sources.copies(device).time.ticks_within(starts, ends) == 0
+    plain = (sources.copies(device).time.ticks_within(starts, ends) == 0) & (lengths > TOUCHING_TICKS)
     into_idle = plain & facts.timed & ~facts.inside_graph & (facts.launch_start_ticks > starts)
     latency = _median((ends - facts.launch_end_ticks)[into_idle].clip(0), 0)
     latency = min(latency, ticks_of(MOST_LATENCY_NS, trace))
     in_time = facts.known_queued | (facts.timed & (facts.launch_end_ticks + latency <= starts))
     queued = lengths[plain & (in_time | facts.inside_graph) & (lengths <= most)]
-    short = lengths[plain & (lengths <= least)]
+    most_untimed = ticks_of(MOST_UNTIMED_NS, trace)
+    short = lengths[plain & (lengths <= most_untimed)]
     overhead = _median(queued, _median(short, assumed) if not facts.timed.any() else assumed)
-    untimed = min(least, max(assumed, 2 * _median(short, 0))) if len(short) >= _LEAST_SAMPLES else 0
-    return Norms(overhead, min(most, max(least, 3 * overhead)), untimed, latency, skew_ticks)
+    untimed = min(most_untimed, max(assumed, 2 * _median(short, 0)))
+    if len(short) < _LEAST_SAMPLES:
+        untimed = TOUCHING_TICKS
+    return Norms(overhead, len(queued), min(most, max(least, 3 * overhead)), untimed, latency, skew_ticks)
 
 
 def _median(values: Ints, default: int) -> int:
