@@ -1,0 +1,144 @@
+"""The `counters` command's result."""
+
+import os
+from collections import defaultdict
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from wavegauge.analysis.counters.counter_set import CounterSet
+from wavegauge.analysis.counters.flags import FLAG_TEXT
+from wavegauge.analysis.counters.results import ChannelTable
+from wavegauge.analysis.counters.store import Store, counter_key
+from wavegauge.analysis.overrides import matching_kernels
+from wavegauge.columns import MISSING, Ints
+from wavegauge.counter_requests import split_instance, summarise_names
+from wavegauge.errors import WavegaugeError
+from wavegauge.model import Diagnostic, Trace
+from wavegauge.ranges import overlapping
+from wavegauge.times import parse_range
+
+
+def counters(
+    trace: Trace,
+    *,
+    per: str = "kernel",
+    kernel: str | None = None,
+    dispatch: int | None = None,
+    time_range: str | None = None,
+    metrics_file: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """Metrics, raw counters and L2 channels, as `wavegauge counters --json` prints them.
+
+    Each is worked out for every dispatch, and then averaged. `kernel` is part of a name, `dispatch` an id.
+    """
+    found = CounterSet(trace, per, metrics_file)
+    rows = _selected_rows(trace, kernel, dispatch, time_range)
+    metrics = [
+        {**asdict(item), "flags": list(item.flags), "missing": list(item.missing)}
+        for item in found.summary(rows)
+    ]
+    table = found.channels(rows)
+    columns = zip(table.metrics, table.units, table.flags, strict=True) if table else ()
+    l2_metrics = [{"name": name, "unit": unit, "flags": list(flags)} for name, unit, flags in columns]
+    raised = {flag for entry in (*metrics, *l2_metrics) for flag in entry["flags"]}
+    return {
+        "per": per,
+        "dispatches": len(trace.dispatches if rows is None else rows),
+        "metrics": metrics,
+        "used_counters": sorted(found.used_counters),
+        "l2_metrics": l2_metrics,
+        "l2_channels": _channel_objects(table) if table else [],
+        "flags": {name: text for name, text in FLAG_TEXT.items() if name in raised},
+        "capture": _capture(trace, found.store),
+        "diagnostics": [asdict(item) for item in (*trace.diagnostics, *_caveats(found))],
+    }
+
+
+def _selected_rows(
+    trace: Trace, kernel: str | None, dispatch: int | None, time_range: str | None
+) -> Ints | None:
+    if kernel is None and dispatch is None and time_range is None:
+        return None
+    table = trace.dispatches
+    if not len(table):
+        raise WavegaugeError("this trace has no dispatches to choose from")
+    chosen = np.ones(len(table), np.bool_)
+    if kernel is not None:
+        chosen &= np.isin(table.kernel.codes, matching_kernels(table.kernel.names, kernel))
+    if dispatch is not None:
+        if dispatch not in table.id:
+            raise WavegaugeError(
+                f"there is no dispatch {dispatch}: ids run from {table.id.min()} to {table.id.max()}"
+            )
+        chosen &= table.id == dispatch
+    if time_range is not None:
+        if not trace.has_times:
+            raise WavegaugeError("this trace has no times, so choose by kernel or dispatch")
+        chosen &= overlapping(table.start_ticks, table.end_ticks, *parse_range(time_range, trace))
+    if not chosen.any():
+        raise WavegaugeError("no dispatch matches that choice of kernel, dispatch and range")
+    return np.flatnonzero(chosen)
+
+
+def _channel_objects(table: ChannelTable) -> list[dict[str, Any]]:
+    rows = zip(table.values.tolist(), table.missing.tolist(), table.outliers.tolist(), strict=True)
+    return [
+        {
+            "Channel": channel,
+            **{
+                name: None if np.isnan(value) else value
+                for name, value in zip(table.metrics, values, strict=True)
+            },
+            "missing": missing,
+            "outliers": [name for name, marked in zip(table.metrics, outliers, strict=True) if marked],
+        }
+        for channel, (values, missing, outliers) in enumerate(rows)
+    ]
+
+
+def _capture(trace: Trace, store: Store) -> dict[str, Any]:
+    capture = trace.capture
+    asked = dict(capture.requested_counters)
+    return {
+        "command": capture.command,
+        "target": capture.log_target,
+        "passes": list(capture.log_passes or asked or filter(None, store.passes)),
+        "warnings": list(capture.log_warnings),
+        "requested": {name: summarise_names(names) for name, names in asked.items()},
+        "missing": summarise_names(
+            _not_recorded([n for names in asked.values() for n in names], trace, store)
+        ),
+    }
+
+
+def _not_recorded(requested: list[str], trace: Trace, store: Store) -> list[str]:
+    wanted: dict[str, list[str]] = defaultdict(list)
+    for name in dict.fromkeys(requested):
+        wanted[counter_key(split_instance(name)[0])].append(name)
+    recorded = {counter_key(name) for name in trace.counters.name.names} & {"SQ_ACCUM_PREV_HIRES"}
+    absent = []
+    for key, names in wanted.items():
+        present = store.instances(key) | ({MISSING} if key in recorded or key in store.names else set())
+        absent += [name for name in names if split_instance(name)[1] not in present]
+    return absent
+
+
+def _caveats(found: CounterSet) -> list[Diagnostic]:
+    trace, notes = found.trace, []
+    if len(trace.counters) and not all(device.cus and device.target for device in trace.devices):
+        notes.append(
+            Diagnostic(
+                "unknown_gpu",
+                "the capture does not fully describe its GPU. Metrics that need its size have no value, and "
+                "where even the target is unknown, the formulas are those for gfx90a.",
+                "Name it with --gpu.",
+            )
+        )
+    if found.per != "kernel" and not len(trace.counters) and len(trace.saved_metrics):
+        message = (
+            f"these values were saved without their counters, so they are as saved and not per {found.per}."
+        )
+        notes.append(Diagnostic("not_normalised", message, "Open the workload folder."))
+    return notes

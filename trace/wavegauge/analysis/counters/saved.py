@@ -1,0 +1,134 @@
+"""Values that another tool saved: for a whole run, and sometimes for each kernel."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from wavegauge.analysis.counters.definitions import Metric
+from wavegauge.analysis.counters.flags import Flag, flag_names
+from wavegauge.analysis.counters.results import ChannelTable, Summary, Values
+from wavegauge.columns import MISSING, Ints
+from wavegauge.model import Trace
+
+_SAVED = flag_names(Flag.SAVED)
+_WHOLE_RUN = ""
+
+_ByKernel = dict[str, dict[str, float]]
+
+
+class Saved:
+    def __init__(self, trace: Trace, known_metrics: Iterable[Metric]) -> None:
+        self._trace = trace
+        self._known = {metric.name: metric for metric in known_metrics}
+        self._metrics: dict[tuple[str, str, str], _ByKernel] = defaultdict(lambda: defaultdict(dict))
+        self._cells: dict[tuple[str, str], dict[int, _ByKernel]] = defaultdict(dict)
+        table = trace.saved_metrics
+        columns = (
+            table.name,
+            table.table,
+            table.unit,
+            table.kernel,
+            table.statistic,
+            table.channel,
+            table.value,
+        )
+        for name, title, unit, kernel, statistic, channel, value in zip(
+            *(c.tolist() for c in columns), strict=True
+        ):
+            if channel == MISSING:
+                self._metrics[name, title, unit][kernel][statistic or "avg"] = value
+            else:
+                self._cells[name, unit].setdefault(channel, {})[kernel] = {"avg": value}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for name, _, _ in self._metrics))
+
+    def values(self, name: str) -> Values:
+        """Each dispatch gets the mean of its kernel."""
+        (_, title, unit), by_kernel = next(item for item in self._metrics.items() if item[0][0] == name)
+        kernels = self._trace.dispatches.kernel
+        means = [by_kernel.get(kernel, {}).get("avg", np.nan) for kernel in kernels.names]
+        values = np.array(means, np.float64)[kernels.codes]
+        known = self._known.get(name, Metric(name, (), title))
+        flags = np.where(np.isnan(values), 0, Flag.SAVED).astype(np.uint8)
+        return Values(name, unit, known.table, known.meaning, values, flags)
+
+    def summaries(self, rows: Ints | None) -> list[Summary]:
+        weights = self._weights(rows)
+        found, seen = [], set()
+        for (name, title, unit), by_kernel in self._metrics.items():
+            figures = _combined(by_kernel, weights)
+            # The first of a name is the one that means the same as ours: the reader puts it first.
+            known = (
+                Metric(name, (), title) if name in seen else self._known.get(name, Metric(name, (), title))
+            )
+            seen.add(name)
+            over = known.is_share or unit == "Pct"
+            flags = Flag.SAVED | (
+                Flag.OVER_100_PERCENT if over and figures.get("max", figures.get("avg", 0)) > 100 else 0
+            )
+            if "avg" in figures:
+                count = len(self._trace.dispatches) if rows is None else len(rows)
+                found.append(
+                    Summary(
+                        name,
+                        known.table,
+                        unit,
+                        figures["avg"],
+                        figures.get("min"),
+                        figures.get("max"),
+                        figures.get("median"),
+                        figures.get("std_dev"),
+                        count,
+                        figures.get("peak"),
+                        flag_names(flags),
+                        limiter=known.limiter,
+                        meaning=known.meaning,
+                    )
+                )
+        order = {
+            title: n
+            for n, title in reversed(list(enumerate(m.table for m in (*self._known.values(), *found))))
+        }
+        return sorted(found, key=lambda summary: order[summary.table])
+
+    def channels(self, rows: Ints | None) -> ChannelTable | None:
+        if not self._cells:
+            return None
+        weights = self._weights(rows)
+        recorded = max(max(cells) for cells in self._cells.values()) + 1
+        count = max([recorded, *(device.l2_channels or 0 for device in self._trace.devices)])
+        values = np.full((count, len(self._cells)), np.nan)
+        for position, cells in enumerate(self._cells.values()):
+            for channel, by_kernel in cells.items():
+                values[channel, position] = _combined(by_kernel, weights).get("avg", np.nan)
+        names, units = zip(*self._cells, strict=True)
+        over = [
+            unit.startswith("Pct") and (column > 100).any()
+            for unit, column in zip(units, values.T, strict=True)
+        ]
+        flags = tuple(flag_names(Flag.SAVED | Flag.OVER_100_PERCENT) if each else _SAVED for each in over)
+        return ChannelTable(names, units, flags, values)
+
+    def _weights(self, rows: Ints | None) -> dict[str, int]:
+        """How many of these dispatches each kernel has."""
+        kernels = self._trace.dispatches.kernel
+        if rows is None or len(rows) == len(kernels):
+            return {_WHOLE_RUN: 1}
+        counts = np.bincount(kernels.codes[rows], minlength=len(kernels.names))
+        return {name: int(count) for name, count in zip(kernels.names, counts, strict=True) if count}
+
+
+def _combined(by_kernel: _ByKernel, weights: dict[str, int]) -> dict[str, float]:
+    parts = [
+        (by_kernel[k], n) for k, n in weights.items() if np.isfinite(by_kernel.get(k, {}).get("avg", np.nan))
+    ]
+    if len(parts) < 2:
+        return parts[0][0] if parts else {}
+    figures = {"avg": sum(part["avg"] * count for part, count in parts) / sum(count for _, count in parts)}
+    for statistic, pick in (("min", min), ("max", max), ("peak", max)):
+        if all(statistic in part for part, _ in parts):
+            figures[statistic] = pick(part[statistic] for part, _ in parts)
+    return figures
