@@ -1,1 +1,37 @@
-"""Where new traces come from: the simulator, hardware capture and counter planning."""
+"""Where new traces come from: the simulator, hardware capture and counter planning.
+
+The names in `__all__` are public. Every submodule is private and may change in any release.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wavegauge import Trace
+
+__all__ = ["simulate"]
+
+
+def simulate(
+    scenario: str | os.PathLike[str] | None = None,
+    *,
+    like: "Trace | None" = None,
+    changes: Mapping[str, object] | None = None,
+    kernel: str | None = None,
+    dispatch: int | None = None,
+) -> "Trace":
+    """Runs a scenario (a TOML file or a bundled name), or replays the trace `like`.
+
+    `changes` has the keys of `wavegauge simulate --set`. `kernel` limits them to the kernels whose name
+    contains it. `dispatch` replays only the dispatch with that id.
+    """
+    from wavegauge.errors import WavegaugeError
+    from wavegauge_sampler.simulator.gallery import run_scenario
+    from wavegauge_sampler.simulator.what_if import replay_like
+
+    if like is not None and scenario is None:
+        return replay_like(like, changes or {}, dispatch=dispatch, kernel=kernel).trace
+    if scenario is None or like is not None or dispatch is not None:
+        raise WavegaugeError("give either a scenario, or a trace to replay and perhaps one of its dispatches")
+    return run_scenario(scenario, changes, kernel)
