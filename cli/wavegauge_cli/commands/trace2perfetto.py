@@ -5,7 +5,7 @@ from pathlib import Path
 from wavegauge.errors import WavegaugeError
 from wavegauge.export.perfetto import MAX_DEFAULT_WAVES, to_perfetto
 from wavegauge.model import Diagnostic
-from wavegauge.readers.loading import load
+from wavegauge_cli.overrides import add_override_arguments, load_with_overrides
 from wavegauge_cli.printing import add_format_arguments, print_json, warn
 
 
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--range", metavar="START:END", help="only this stretch, such as 10us:2ms")
     parser.add_argument("--gzip", action="store_true", help="compress (default: if FILE ends in .gz)")
     add_format_arguments(parser)
+    add_override_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
         raise WavegaugeError(f"{args.output} is a folder: name a file, such as {args.output / 'run.pftrace'}")
     if args.output.exists() and args.path.exists() and args.output.samefile(args.path):
         raise WavegaugeError(f"{args.output} is the input: choose another name for the output")
-    trace = load(args.path)
+    trace = load_with_overrides(args.path, args)
     warn(trace.diagnostics)
     written = to_perfetto(trace, args.output, waves=args.waves, time_range=args.range, gzip=args.gzip)
     warn(Diagnostic(**note) for note in written["diagnostics"])

@@ -6,9 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from wavegauge import intervals
+from wavegauge.analysis.ledger.layers import layers
+from wavegauge.analysis.ledger.pieces import BASES, step_sums
 from wavegauge.columns import MISSING, Floats, Ints, Labels
 from wavegauge.export.perfetto import MAX_DEFAULT_WAVES
-from wavegauge.export.perfetto.slices import Argument, Slices, groups
+from wavegauge.export.perfetto.slices import Argument, Slices, keyed_groups
 from wavegauge.export.perfetto.writer import Track, Writer
 from wavegauge.model import Device, Diagnostic, SampleFlag, Trace, WaveFlag, Waves
 from wavegauge.tidy import unit_bounds
@@ -25,17 +27,16 @@ _FLAG_TEXTS = tuple(
 class OccupancyTracks:
     """Works on a few CUs at a time, so memory follows the busiest CU and not the trace."""
 
-    def __init__(self, writer: Writer, trace: Trace, slices: bool | None) -> None:
+    def __init__(self, writer: Writer, trace: Trace, slices: bool | None, notes: list[Diagnostic]) -> None:
         self._writer, self._trace = writer, trace
         self._basis = "modelled" if trace.simulated else "measured"
         self._bounds = unit_bounds(trace.waves)
         count, start, end = self._extent()
         self._with_slices = count <= MAX_DEFAULT_WAVES if slices is None else slices
         self._edges: Ints | None = None
-        self.notes: list[Diagnostic] = []
         if slices is None and not self._with_slices:
             message = f"{count:,} waves is more than {MAX_DEFAULT_WAVES:,}, so single waves were left out."
-            self.notes.append(Diagnostic("waves_left_out", message, "Export a --range, or pass --waves."))
+            notes.append(Diagnostic("waves_left_out", message, "Export a --range, or pass --waves."))
         if count > MAX_EXACT_COUNTER_WAVES and end > start:
             step = -(-(end - start) // MEAN_STEPS)
             self._edges = np.append(np.arange(start, end, step), end)
@@ -43,10 +44,11 @@ class OccupancyTracks:
                 f"with more than {MAX_EXACT_COUNTER_WAVES:,} waves, the counters of waves are means "
                 f"over steps of {format_ticks(step, trace.time_unit)}."
             )
-            self.notes.append(Diagnostic("counters_averaged", message, "Export a --range for every change."))
+            notes.append(Diagnostic("counters_averaged", message, "Export a --range for every change."))
         # One spare entry at the end answers for a wave with no dispatch.
         kernels = trace.dispatches.kernel
         self._names = Labels(np.append(kernels.codes, len(kernels.names)), (*kernels.names, "wave"))
+        self._layers = layers(trace)
         self._dispatch_ids = np.append(trace.dispatches.id, MISSING)
 
     def write(self, gpu: Track, device: int) -> None:
@@ -54,6 +56,7 @@ class OccupancyTracks:
         mine = np.flatnonzero(self._trace.waves.device[bounds[:-1]] == device)
         if len(mine):
             self._write_waves(gpu, self._trace.devices[device], bounds[mine[0] : mine[-1] + 2])
+        self._write_layers(gpu, device)
         self._write_samples(gpu, device)
 
     def _extent(self) -> tuple[int, int, int]:
@@ -128,10 +131,23 @@ class OccupancyTracks:
         names = Labels(self._names.codes[waves.dispatch], self._names.names)
         slices = self._writer.window.cut(Slices("wave", names, waves.start_ticks, waves.end_ticks, arguments))
         uuids = np.empty(len(slices), np.int64)
-        for (unit, simd), rows in groups(unit_of_wave, waves.simd):
+        for (unit, simd), rows in keyed_groups(unit_of_wave, waves.simd):
             name = "Slots" if simd == MISSING else f"SIMD {simd}"
             uuids[rows] = self._writer.lanes(units[unit], name, slices.starts[rows], slices.ends[rows])
         self._writer.slices(slices, uuids)
+
+    def _write_layers(self, gpu: Track, device: int) -> None:
+        """The dispatches that have no wave records, with a track for each basis."""
+        about = self._trace.devices[device]
+        mine = self._layers.take(self._trace.dispatches.device[self._layers.dispatch] == device)
+        for (basis, at_most), rows in keyed_groups(mine.basis, mine.at_most) if about.cus else ():
+            waves = mine.waves_per_cu[rows] * mine.cus[rows]
+            times, sums = step_sums(mine.start_ticks[rows], mine.end_ticks[rows], waves[None])
+            name = f"Waves per {about.unit} ({BASES[basis]}{', at most' * at_most})"
+            text = f"The mean over all {about.unit}s, for the dispatches that have this basis."
+            # Rounding removes what the running sum leaves behind in idle stretches.
+            means = (sums[0] / (about.cus or 1)).round(6)
+            self._writer.counter(self._writer.track(gpu, name, text, unit="waves"), times, means)
 
     def _write_samples(self, gpu: Track, device: int) -> None:
         writer, unit = self._writer, self._trace.devices[device].unit
@@ -139,7 +155,7 @@ class OccupancyTracks:
         basis = "modelled" if self._trace.simulated else "sampled"
         engines: dict[int, Track] = {}
         unknown = samples.flags & SampleFlag.UNKNOWN_CU
-        for (se, cu, unknown_cu), rows in groups(samples.se, samples.cu, unknown):
+        for (se, cu, unknown_cu), rows in keyed_groups(samples.se, samples.cu, unknown):
             if se not in engines and (se, cu) != (MISSING, MISSING):
                 engines[se] = writer.track(
                     gpu, f"{unit}s ({basis})" if se == MISSING else f"SE {se} ({basis})"

@@ -1,12 +1,12 @@
 """What is to be written, as columns, and how a range cuts it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, is_constant, take
+from wavegauge.analysis.gaps.spans import groups
+from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, take
 from wavegauge.ranges import overlapping
 
 
@@ -37,11 +37,15 @@ class Readings:
 
     positions: Lists
     names: Labels
-    values: Floats
+    values: Ints | Floats
+
+    @classmethod
+    def of(cls, owners: Ints, names: Labels, values: Ints | Floats, rows: int) -> Self:
+        return cls(Lists.of(owners, rows), names, values)
 
 
-Argument: TypeAlias = Ints | Floats | Labels | Readings
-"""A column of slice arguments. `MISSING`, NaN and empty texts are left out."""
+Argument: TypeAlias = Ints | Labels | Readings
+"""A column of slice arguments. `MISSING` and empty texts are left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +115,6 @@ def taken(value: Any, rows: Ints | Bools | slice) -> Any:
     return value
 
 
-def groups(*keys: Ints) -> Iterator[tuple[tuple[int, ...], Ints]]:
+def keyed_groups(*keys: Ints) -> list[tuple[tuple[int, ...], Ints]]:
     """Each combination of keys, in numeric order, with its rows in their own order."""
-    rows = len(keys[0])
-    varying = [key for key in keys if not is_constant(key)]
-    order = np.lexsort(varying[::-1]) if varying else np.arange(rows)
-    changes = np.zeros(max(rows - 1, 0), np.bool_)
-    for key in varying:
-        ordered = key[order]
-        changes |= ordered[1:] != ordered[:-1]
-    for mine in np.split(order, np.flatnonzero(changes) + 1) if rows else ():
-        yield tuple(int(key[mine[0]]) for key in keys), mine
+    return [(tuple(int(key[rows[0]]) for key in keys), rows) for rows in groups(*reversed(keys))]

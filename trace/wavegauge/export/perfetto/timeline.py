@@ -4,34 +4,42 @@ from dataclasses import replace
 
 import numpy as np
 
+from wavegauge.analysis.ceiling import LIMITERS
+from wavegauge.analysis.dispatch_ceilings import ceilings
 from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.export.perfetto.counters import CounterTracks
+from wavegauge.export.perfetto.idle import gap_slices
 from wavegauge.export.perfetto.occupancy import OccupancyTracks
-from wavegauge.export.perfetto.slices import Lists, Slices, groups
+from wavegauge.export.perfetto.slices import Argument, Lists, Slices, keyed_groups
 from wavegauge.export.perfetto.writer import Track, Writer
 from wavegauge.kernel_names import short_names
 from wavegauge.model import Copies, Device, Diagnostic, Dispatches, Trace
+from wavegauge.readers.launch_records import pick
 
 
 def write_timeline(writer: Writer, trace: Trace, waves: bool | None) -> list[Diagnostic]:
-    """Returns notes on where the export differs from the trace."""
-    occupancy = OccupancyTracks(writer, trace, waves)
-    launches, notes = _drawable_launches(writer, trace)
-    notes += [*occupancy.notes, *_time_notes(trace)]
+    """Returns notes on what the export assumed or left out."""
+    notes = _time_notes(trace)
+    occupancy, counters = OccupancyTracks(writer, trace, waves, notes), CounterTracks(writer, trace, notes)
+    gaps, gap_devices = gap_slices(trace, writer.window, notes)
+    launches = _drawable_launches(writer, trace, notes)
+    flows = np.where(launches == MISSING, MISSING, np.arange(len(launches)))
+    dispatches = _dispatch_slices(trace, flows[: len(trace.dispatches)], counters.arguments, notes)
+    copies = _copy_slices(trace, flows[len(trace.dispatches) :])
     # Perfetto keeps the given order only below a root.
     root = writer.track(None, _title(trace), _caveats([*notes, *trace.diagnostics]))
     # A flow whose ends tie is lost unless its source is written first.
     _write_host(writer, root, trace, launches)
-    flows = np.where(launches == MISSING, MISSING, np.arange(len(launches)))
-    dispatches = _dispatch_slices(trace, flows[: len(trace.dispatches)])
-    copies = _copy_slices(trace, flows[len(trace.dispatches) :])
     for number, device in enumerate(trace.devices):
         gpu = writer.track(root, _device_title(device))
         mine = np.flatnonzero(trace.dispatches.device == number)
-        for (queue,), rows in groups(trace.dispatches.queue[mine]):
+        for (queue,), rows in keyed_groups(trace.dispatches.queue[mine]):
             name = "Dispatches" if queue == MISSING else f"Queue {queue}"
             writer.row(gpu, name, dispatches.take(mine[rows]))
+        writer.row(gpu, "Idle", gaps.take(gap_devices == number))
         _write_copies_and_events(writer, gpu, trace, copies, number)
         occupancy.write(gpu, number)
+        counters.write(gpu, number)
     _write_copies_and_events(writer, root, trace, copies, MISSING)
     return notes
 
@@ -62,7 +70,7 @@ def _time_notes(trace: Trace) -> list[Diagnostic]:
     return notes
 
 
-def _drawable_launches(writer: Writer, trace: Trace) -> tuple[Ints, list[Diagnostic]]:
+def _drawable_launches(writer: Writer, trace: Trace, notes: list[Diagnostic]) -> Ints:
     """For each dispatch and then each copy, the host call from which a flow leads to it."""
     calls, tables = trace.host_calls, (trace.dispatches, trace.copies)
     launches = np.concatenate([table.launch for table in tables])
@@ -70,7 +78,7 @@ def _drawable_launches(writer: Writer, trace: Trace) -> tuple[Ints, list[Diagnos
     shown = np.concatenate([writer.window.overlaps(t.start_ticks, t.end_ticks) for t in tables])
     # One spare entry at the end answers for MISSING.
     shown &= np.append(writer.window.overlaps(calls.start_ticks, calls.end_ticks), False)[launches]
-    backwards = shown & (starts < np.append(calls.start_ticks, 0)[launches])
+    backwards = shown & (starts < pick(calls.start_ticks, launches))
     note = Diagnostic(
         "flow_before_launch",
         "kernels or copies that start before their launch call have no arrow from it, since Perfetto "
@@ -78,7 +86,8 @@ def _drawable_launches(writer: Writer, trace: Trace) -> tuple[Ints, list[Diagnos
         "Join them by the correlation argument.",
         int(backwards.sum()),
     )
-    return np.where(shown & ~backwards, launches, MISSING), [note] if note.count else []
+    notes += [note] if note.count else []
+    return np.where(shown & ~backwards, launches, MISSING)
 
 
 def _write_host(writer: Writer, root: Track, trace: Trace, launches: Ints) -> None:
@@ -95,7 +104,7 @@ def _write_host(writer: Writer, root: Track, trace: Trace, launches: Ints) -> No
     marker_slices = Slices("marker", markers.name, markers.start_ticks, markers.end_ticks)
     processes = np.concatenate([calls.process, markers.process])
     several = len(np.unique(processes[processes != MISSING])) > 1
-    for (process, thread), rows in groups(processes, np.concatenate([calls.thread, markers.thread])):
+    for (process, thread), rows in keyed_groups(processes, np.concatenate([calls.thread, markers.thread])):
         name = "Thread" if thread == MISSING else f"Thread {thread}"
         name += f" of process {process}" if several and process != MISSING else ""
         is_call = rows < len(calls)
@@ -104,17 +113,24 @@ def _write_host(writer: Writer, root: Track, trace: Trace, launches: Ints) -> No
 
 
 def _correlations(trace: Trace, table: Dispatches | Copies) -> Ints:
-    return np.append(trace.host_calls.correlation, MISSING)[table.launch]
+    return pick(trace.host_calls.correlation, table.launch)
 
 
-def _dispatch_slices(trace: Trace, flows: Ints) -> Slices:
-    table = trace.dispatches
+def _dispatch_slices(
+    trace: Trace, flows: Ints, counters: dict[str, Argument], notes: list[Diagnostic]
+) -> Slices:
+    table, found = trace.dispatches, ceilings(trace)
+    notes += found.diagnostics
     resources = "workgroups workgroup_size vgprs agprs sgprs lds_bytes scratch_bytes wave_size queue stream"
     arguments = {
         "dispatch": table.id,
         "short_name": Labels(table.kernel.codes, short_names(table.kernel.names)),
         **{name: getattr(table, name) for name in resources.split()},
+        "corrected_vgprs": np.where(found.vgprs == table.vgprs, MISSING, found.vgprs),
+        "ceiling_waves_per_cu": np.where(found.known, found.waves_per_cu, MISSING),
+        "limiter": Labels(np.where(found.known, found.limiter + 1, 0), ("", *LIMITERS)),
         "correlation": _correlations(trace, table),
+        **counters,
     }
     return Slices("dispatch", table.kernel, table.start_ticks, table.end_ticks, arguments, flow_in=flows)
 

@@ -2,25 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NewType
 
 import numpy as np
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as protos
 
-from wavegauge.columns import MISSING, Floats, Ints, Labels, is_constant
+from wavegauge.columns import MISSING, Floats, Ints, Labels
 from wavegauge.export.perfetto import lanes, wire
 from wavegauge.export.perfetto.slices import Argument, Readings, Slices, Window, taken
 
 _CHUNK_ROWS = 1 << 14
 _SEQUENCE = 1
 _Packet, _Event, _Annotation = protos.TracePacket, protos.TrackEvent, protos.DebugAnnotation
+_COUNTER_FIELDS = _Event.COUNTER_VALUE_FIELD_NUMBER, _Event.DOUBLE_COUNTER_VALUE_FIELD_NUMBER
+_ARGUMENT_FIELDS = _Annotation.INT_VALUE_FIELD_NUMBER, _Annotation.DOUBLE_VALUE_FIELD_NUMBER
 
 
-@dataclass(frozen=True)
-class Track:
-    uuid: int
-    name: str
+Track = NewType("Track", int)
+"""A track's uuid."""
 
 
 class Writer:
@@ -37,23 +36,31 @@ class Writer:
         self._write_packet(sequence_flags=_Packet.SEQ_INCREMENTAL_STATE_CLEARED)
 
     def track(
-        self, parent: Track | None, name: str, description: str = "", *, unit: str = "", scale: str = ""
+        self,
+        parent: Track | None,
+        name: str,
+        description: str = "",
+        *,
+        unit: str | None = None,
+        scale: str = "",
     ) -> Track:
-        """A group, or with a `unit` a counter. Sibling counters of one `scale` share their y axis."""
+        """A group, or with any `unit` a counter. Sibling counters of one `scale` share their y axis."""
         self._tracks += 1
         track = protos.TrackDescriptor(
             uuid=self._tracks,
-            parent_uuid=parent.uuid if parent else None,
+            parent_uuid=parent,
             name=_valid(name),
             description=_valid(description) or None,
             child_ordering=protos.TrackDescriptor.EXPLICIT,
             sibling_order_rank=self._tracks,
-            counter=protos.CounterDescriptor(unit_name=unit, y_axis_share_key=scale or None)
-            if unit
-            else None,
         )
+        if unit is not None:
+            track.counter.SetInParent()
+            track.counter.MergeFrom(
+                protos.CounterDescriptor(unit_name=unit or None, y_axis_share_key=scale or None)
+            )
         self._write_packet(track_descriptor=track)
-        return Track(self._tracks, name)
+        return Track(self._tracks)
 
     def lanes(self, parent: Track, name: str, starts: Ints, ends: Ints) -> Ints:
         """Makes as many tracks of one name as these slices need, and gives each slice's uuid."""
@@ -63,7 +70,7 @@ class Writer:
         trace, name = protos.Trace(), _valid(name)
         for uuid in range(first, self._tracks + 1):
             track = trace.packet.add().track_descriptor
-            track.uuid, track.parent_uuid, track.name = uuid, parent.uuid, name
+            track.uuid, track.parent_uuid, track.name = uuid, parent, name
             track.sibling_order_rank = first
         self._file.write(trace.SerializeToString())
         return lane + first
@@ -81,7 +88,7 @@ class Writer:
         slices = slices.take(np.lexsort((-slices.ends, slices.starts)))
         fits = lanes.nesting(slices.starts, slices.ends)
         nested, rest = slices.take(fits), slices.take(~fits)
-        uuid = self.track(parent, name).uuid
+        uuid = self.track(parent, name)
         counts, end_times = lanes.closing_order(nested.starts, nested.ends)
         bounds = np.append(0, np.cumsum(counts))
         for rows in _chunks(len(nested)):
@@ -100,13 +107,8 @@ class Writer:
         times, values = self.window.cut_steps(times, values)
         self.counter_samples += len(times)
         for rows in _chunks(len(times)):
-            part: Any = values[rows]
-            value = (
-                wire.fixed64(_Event.DOUBLE_COUNTER_VALUE_FIELD_NUMBER, part)
-                if part.dtype.kind == "f"
-                else wire.integer(_Event.COUNTER_VALUE_FIELD_NUMBER, part)
-            )
-            self._write_rows(self._event(_Event.TYPE_COUNTER, track.uuid, times[rows], value), rows)
+            value = _number(_COUNTER_FIELDS, values[rows])
+            self._write_rows(self._event(_Event.TYPE_COUNTER, track, times[rows], value), rows)
 
     def _begin(self, uuids: Ints | int, slices: Slices) -> wire.Layout:
         self.slice_counts[slices.category] += len(slices)
@@ -143,22 +145,16 @@ class Writer:
             present = column.codes != (column.names.index("") if "" in column.names else MISSING)
             iids = self._iids("debug_annotation_string_values", taken(column, present))
             value = wire.integer(_Annotation.STRING_VALUE_IID_FIELD_NUMBER, iids)
-        elif column.dtype.kind == "f":
-            present = ~np.isnan(column)
-            value = wire.fixed64(_Annotation.DOUBLE_VALUE_FIELD_NUMBER, column[present])
-        elif is_constant(column) and column[0] == MISSING:
-            return []
         else:
-            numbers: Any = column
-            present = numbers != MISSING
-            value = wire.integer(_Annotation.INT_VALUE_FIELD_NUMBER, numbers[present])
+            present = column != MISSING
+            value = _number(_ARGUMENT_FIELDS, column[present])
         return wire.repeated(present, self._annotation(name, value))
 
     def _readings(self, name: str, readings: Readings) -> wire.Layout:
         positions, counts = readings.positions.flattened(), readings.positions.counts
         names = self._iids("debug_annotation_names", taken(readings.names, positions))
         entry = wire.integer(_Annotation.NAME_IID_FIELD_NUMBER, names)
-        entry += wire.fixed64(_Annotation.DOUBLE_VALUE_FIELD_NUMBER, readings.values[positions])
+        entry += _number(_ARGUMENT_FIELDS, readings.values[positions])
         entries = wire.repeated(
             counts[counts > 0], wire.message(_Annotation.DICT_ENTRIES_FIELD_NUMBER, entry)
         )
@@ -194,6 +190,11 @@ class Writer:
 
     def _write_rows(self, layout: wire.Layout, rows: slice) -> None:
         self._file.write(wire.encode(layout, rows.stop - rows.start).data)
+
+
+def _number(fields: tuple[int, int], values: Any) -> wire.Layout:
+    """`fields` are the one for an integer and the one for a double."""
+    return wire.fixed64(fields[1], values) if values.dtype.kind == "f" else wire.integer(fields[0], values)
 
 
 def _chunks(rows: int) -> Iterator[slice]:
