@@ -16,6 +16,7 @@ from wavegauge.readers.source import Context
 
 T = TypeVar("T", bound=Table)
 
+_TRACE_LESS = "Trace fewer instructions or counters, with --att-simd-select or --att-perfcounter-ctrl."
 _BIGGER_BUFFER = "Raise --att-buffer-size, or trace fewer instructions with --att-simd-select."
 
 
@@ -36,7 +37,8 @@ def assemble(
         placed = np.where(times == MISSING, MISSING, axis.ticks(engine.se, times))
         launches.append(engine.launches.with_columns(time_cycles=placed))
         happened = Events.concat([engine.events, context_saves(mine)])
-        events.append(_on_axis(happened.with_columns(se=engine.se, device=0), engine, axis))
+        se = np.where(happened.kind.where(lambda kind: kind == "barrier"), MISSING, engine.se)
+        events.append(_on_axis(happened.with_columns(se=se, device=0), engine, axis))
     events += _silent_ends(waves)
     launch_se = np.repeat([engine.se for engine in engines], [len(table) for table in launches])
     all_waves, rows = dispatches.group(
@@ -98,7 +100,14 @@ def _note_damage(engine: Engine, waves: Waves, context: Context) -> None:
         engine.events.start_ticks[engine.events.kind.where(lambda kind: kind == "lost")],
         "Trace packets were lost",
         "Waves may be missing there, and later times may be off.",
-        "Trace fewer instructions or counters, with --att-simd-select or --att-perfcounter-ctrl.",
+        _TRACE_LESS,
+    )
+    note(
+        "trace_stalls",
+        engine.events.start_ticks[engine.events.kind.where(lambda kind: kind == "profiler")],
+        "The trace could not be written fast enough and held waves up",
+        "They ran longer than they would untraced.",
+        _TRACE_LESS,
     )
     note(
         "unmatched_wave_start",

@@ -11,26 +11,33 @@ from wavegauge.readers.engines.records import MAX_CYCLES, ClockSamples, Engine
 from wavegauge.readers.source import Context
 
 USUAL_REFERENCE_HZ = 100_000_000
-_PLAUSIBLE_SHADER_HZ = (1e6, 1e11)
-_MAX_NS = 2**62
+_PLAUSIBLE_SHADER_HZ = (1e3, 1e11)
+_MAX_NS = 2**61
+_END_SEGMENTS = (slice(0, 2), slice(-2, None))
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Maps one engine's cycles to ns: linearly between samples, and at their mean rate beyond them."""
+    """Maps one engine's cycles to ns: linearly between samples, the first and last segments extended."""
 
     cycles: Ints
     origin_ns: int
     elapsed_ns: Floats
     """At each of `cycles`, since `origin_ns`."""
 
-    @property
-    def ns_per_cycle(self) -> float:
-        return float(self.elapsed_ns[-1] / (self.cycles[-1] - self.cycles[0]))
+    def elapsed(self, cycles: Ints) -> Floats:
+        beyond = cycles - np.clip(cycles, self.cycles[0], self.cycles[-1])
+        first, last = (
+            np.diff(self.elapsed_ns[ends])[0] / np.diff(self.cycles[ends])[0] for ends in _END_SEGMENTS
+        )
+        elapsed: Floats = np.interp(cycles, self.cycles, self.elapsed_ns) + beyond * np.where(
+            beyond < 0, first, last
+        )
+        return elapsed
 
     def ns(self, cycles: Ints) -> Ints:
-        beyond = cycles - np.clip(cycles, self.cycles[0], self.cycles[-1])
-        elapsed = np.interp(cycles, self.cycles, self.elapsed_ns) + beyond * self.ns_per_cycle
+        # The limit keeps a wild last segment from overflowing; so long a trace is then refused.
+        elapsed = np.clip(self.elapsed(cycles), -_MAX_NS, _MAX_NS)
         return np.floor(elapsed + 0.5).astype(np.int64) + self.origin_ns
 
 
@@ -67,8 +74,6 @@ def align(engines: Sequence[Engine], reference_hz: int, context: Context) -> Axi
             "The capture does not give the rate of its reference clock, so the usual 100 MHz is assumed. "
             "Another rate would scale every time in ns; cycles and occupancy would stay as they are.",
         )
-    total_cycles = sum(int(clock.cycles[-1] - clock.cycles[0]) for clock in clocks.values())
-    clock_hz = total_cycles * 1e9 / sum(float(clock.elapsed_ns[-1]) for clock in clocks.values())
     model = max((e for e in engines if e.se in clocks), key=lambda e: len(clocks[e.se].cycles))
     unsampled = [engine for engine in engines if engine.se not in clocks]
     for engine in unsampled:
@@ -82,7 +87,16 @@ def align(engines: Sequence[Engine], reference_hz: int, context: Context) -> Axi
         "Their times in ns may be off against the other engines.",
         count=len(borrowers),
     )
-    return Axis(clocks, clock_hz)
+    return Axis(clocks, _mean_hz(engines, clocks))
+
+
+def _mean_hz(engines: Sequence[Engine], clocks: dict[int, Clock]) -> float:
+    """While waves ran, if any did: an idle GPU slows or stops its clock."""
+    times = {e.se: e.records.time_cycles for e in engines if len(e.records) and np.ptp(e.records.time_cycles)}
+    times = times or {se: clock.cycles for se, clock in clocks.items()}
+    extents = {se: np.array([cycles.min(), cycles.max()]) for se, cycles in times.items()}
+    total_ns = sum(float(np.ptp(clocks[se].elapsed(extent))) for se, extent in extents.items())
+    return sum(int(np.ptp(extent)) for extent in extents.values()) * 1e9 / max(total_ns, 1e-3)
 
 
 def _note_cycles_only(engine_count: int, context: Context) -> None:
@@ -115,7 +129,7 @@ def _clock(samples: ClockSamples, reference_hz: int) -> Clock | None:
     origin_ns = reference_ns(int(ticks[0]), reference_hz)
     clock = Clock(samples.cycles, origin_ns, (ticks - ticks[0]) * (1e9 / reference_hz))
     slowest_hz, fastest_hz = _PLAUSIBLE_SHADER_HZ
-    return clock if slowest_hz <= 1e9 / clock.ns_per_cycle <= fastest_hz else None
+    return clock if slowest_hz <= np.ptp(clock.cycles) * 1e9 / clock.elapsed_ns[-1] <= fastest_hz else None
 
 
 def _lead_cycles(engine: Engine, model: Engine) -> int:

@@ -1,45 +1,83 @@
-"""Describes the GPU of a thread trace, which itself gives no more than the generation."""
+"""Describes the GPU of a thread trace, which itself gives little more than the generation."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from wavegauge import gpus
 from wavegauge.model import Device
 from wavegauge.readers.engines.records import Engine
 from wavegauge.readers.engines.surroundings import Surroundings, parse_code_object_name
-from wavegauge.readers.source import Context
+from wavegauge.readers.rocprofv3_csv.tables import KINDS, File, read_processes
+from wavegauge.readers.source import Context, Source
+from wavegauge.readers.text_table import find_header
 
 _SIMDS = 4
 _FIRST_RDNA = 10
+_ELF_TARGET = re.compile(rb"amdgcn-amd-amdhsa--(gfx[0-9a-f]{3,4})(?![-\w])")
+
+
+def identify(generation: int | None, around: Surroundings, context: Context, target: str = "") -> Device:
+    """As far as the files around the trace agree. `generation` is 9 to 12, or None if it is not known."""
+
+    def fits(candidate: str) -> bool:
+        return generation in (None, generation_of(candidate))
+
+    targets = set(filter(fits, _code_object_targets(around.code_objects)))
+    target = targets.pop() if len(targets) == 1 else target
+    # File names give an agent's handle, which the table lacks: it helps only if the candidates are alike.
+    listed = (gpu for table in around.agent_tables[:1] for gpu in _listed_gpus(table, context))
+    agents = {replace(gpu, id=0) for gpu in listed if fits(gpu.target) and target in ("", gpu.target)}
+    if len(agents) == 1:
+        return gpus.complete(agents.pop())
+    targets = {gpu.target for gpu in agents}
+    return Device(target=targets.pop() if len(targets) == 1 else target)
 
 
 def describe(
-    generation: int | None, agent: int, engines: Sequence[Engine], around: Surroundings, context: Context
+    gpu: Device, generation: int | None, agent: int, engines: Sequence[Engine], context: Context
 ) -> Device:
-    """`generation` is 9 to 12, or None where the capture does not say."""
-    names = filter(None, (parse_code_object_name(source.name) for source in around.code_objects))
-    targets = {target for _, target in names if target and generation in (None, _generation(target))}
-    device = Device(target=targets.pop() if len(targets) == 1 else "")
-    if device.target:
-        generation = _generation(device.target)
-    elif generation is None:
-        generation = _FIRST_RDNA if any(e.records.cu.max(initial=0) >= 128 for e in engines) else 9
+    """Adds to an identified GPU what follows from its generation and from where its waves ran."""
+    second_array = any(engine.records.cu.max(initial=0) >= 128 for engine in engines)
+    generation = generation_of(gpu.target) or generation or (_FIRST_RDNA if second_array else 9)
     rdna = generation >= _FIRST_RDNA
-    device = replace(device, id=agent, unit="WGP" if rdna else "CU", simds_per_cu=_SIMDS)
-    if not rdna:
-        device = replace(device, wave_size=64)
-    if not device.target:
+    if not gpu.target:
         context.note(
             "gpu_unknown",
-            f"A thread trace does not name its GPU; this one is of the gfx{generation} generation.",
+            f"The thread trace does not name its GPU; it is read as one of the gfx{generation} generation.",
             "Keep rocprofv3's *_agent_info.csv or *_code_object_id_*.out files beside the trace.",
         )
-        device = replace(device, slots_per_cu=_SIMDS * _slots_per_simd(generation, engines, context))
-    return device
+    gpu = replace(gpu, id=agent)
+    if gpu.target in gpus.targets():
+        return gpu
+    return replace(
+        gpu,
+        unit="WGP" if rdna else "CU",
+        cus=gpu.cus and gpu.cus // (2 if rdna else 1),
+        simds_per_cu=_SIMDS,
+        slots_per_cu=_SIMDS * _slots_per_simd(generation, engines, context),
+        wave_size=gpu.wave_size or (None if rdna else 64),
+    )
 
 
-def _generation(target: str) -> int | None:
-    digits = target[3:-2]
-    return int(digits) if digits.isdigit() else None
+def generation_of(target: str) -> int | None:
+    match = re.fullmatch(r"gfx([0-9]{1,2})[0-9a-f]{2}", target)
+    return int(match[1]) if match else None
+
+
+def _listed_gpus(table: Source, context: Context) -> Iterator[Device]:
+    if header := find_header(table, KINDS["agents"]):
+        for records in read_processes([File(table, header, "agents")], context):
+            yield from records.gpus.values()
+
+
+def _code_object_targets(sources: Sequence[Source]) -> Iterator[str]:
+    for source in sources:
+        name = parse_code_object_name(source.name)
+        if name and name[1]:
+            yield name[1]
+        elif match := _ELF_TARGET.search(source.head):
+            yield match[1].decode()
 
 
 def _slots_per_simd(generation: int, engines: Sequence[Engine], context: Context) -> int:

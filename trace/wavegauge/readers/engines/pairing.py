@@ -5,7 +5,14 @@ import numpy as np
 from wavegauge import intervals
 from wavegauge.columns import MISSING, Bools, Ints
 from wavegauge.model import Events, WaveFlag, Waves
-from wavegauge.readers.engines.records import Engine, Record, WaveRecords, latest_before, run_starts
+from wavegauge.readers.engines.records import (
+    Engine,
+    Record,
+    WaveRecords,
+    latest_before,
+    run_starts,
+    slot_keys,
+)
 
 
 def pair(engine: Engine) -> Waves:
@@ -16,10 +23,10 @@ def pair(engine: Engine) -> Waves:
     """
     if not len(engine.records):
         return Waves.build()
-    order = np.argsort(_places(engine.records), kind="stable")
+    order = np.argsort(slot_keys(engine.records), kind="stable")
     records = engine.records.take(order)
     time, kind = records.time_cycles, records.kind
-    has_previous = np.append(False, np.diff(_places(records)) == 0)
+    has_previous = np.append(False, np.diff(slot_keys(records)) == 0)
     has_next = np.roll(has_previous, -1)
     enters = (kind == Record.START) | (kind == Record.RESTORE)
     closed = enters & has_next & ~np.roll(enters, -1)
@@ -77,10 +84,6 @@ def context_saves(waves: Waves) -> Events:
     return Events.build(start_ticks=starts, end_ticks=ends, kind="context_save", name="waves saved")
 
 
-def _places(records: WaveRecords) -> Ints:
-    return records.cu.astype(np.int64) << 24 | records.simd.astype(np.int64) << 16 | records.slot
-
-
 def _inherit(
     launch: Ints, time: Ints, heirs: Bools, donors: Bools, donor_time: Ints, records: WaveRecords
 ) -> None:
@@ -89,7 +92,7 @@ def _inherit(
     donor_rows = np.flatnonzero(donors & (launch != MISSING))
     if not len(heir_rows) or not len(donor_rows):
         return
-    places = _places(records)
+    places = slot_keys(records)
     neighbour = latest_before(donor_rows, donor_rows, heir_rows, MISSING)
     same_slot = (
         (neighbour != MISSING)

@@ -75,6 +75,11 @@ class Engine:
     series: CounterSeries = field(default_factory=CounterSeries.build)
 
 
+def slot_keys(records: WaveRecords) -> Ints:
+    """One number for each slot of the engine."""
+    return records.cu.astype(np.int32) << 16 | records.simd.astype(np.int32) << 8 | records.slot
+
+
 def run_starts(*keys: Ints) -> Ints:
     """For sorted keys, the row at which each row's run of equal keys begins."""
     rows = np.arange(len(keys[0]))

@@ -5,13 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
+from wavegauge.columns import Labels
 from wavegauge.model import Trace
 from wavegauge.readers.engines.assembly import assemble
-from wavegauge.readers.engines.device import describe
+from wavegauge.readers.engines.code_objects import KernelSymbols
+from wavegauge.readers.engines.device import describe, identify
+from wavegauge.readers.engines.records import Engine
 from wavegauge.readers.engines.surroundings import CaptureName, Surroundings, by_folder
 from wavegauge.readers.source import Context, Run, Source
+from wavegauge.readers.sqtt.att_files import GFX950_LDS_BLOCK_BYTES
 from wavegauge.readers.thread_trace import side_files
 from wavegauge.readers.thread_trace.occupancy import is_occupancy, read_engines
+from wavegauge.readers.thread_trace.raw_streams import decode_again
 
 _BY_PRODUCT = re.compile(
     r"(se\d+_(sm\d+_sl\d+_wv\d+|perfcounter|info)|filenames|realtime|code|snapshots|wstates\d*"
@@ -36,9 +43,16 @@ def find(sources: Sequence[Source]) -> Iterator[Run]:
 
 
 def _read(main: Source, others: dict[str, Source], around: Surroundings, context: Context) -> Trace:
-    engines = read_engines(main, context)
+    symbols = KernelSymbols(around.code_objects, context)
+    engines = [_with_names(engine, symbols) for engine in read_engines(main, context)]
     listing = side_files.read_listing(others, context)
     clocks, reference_hz = side_files.read_clocks(others, context)
+    found = decode_again(engines, around, symbols, context)
+    if found:
+        engines, gpu, reference_hz = found.engines, found.gpu, reference_hz or found.reference_hz
+    else:
+        gpu = identify(listing.generation, around, context)
+        engines = [_with_true_blocks(engine, gpu.target) for engine in engines]
     engines = [
         replace(
             engine,
@@ -48,5 +62,23 @@ def _read(main: Source, others: dict[str, Source], around: Surroundings, context
         for engine in engines
     ]
     name = CaptureName.of_folder(main.path.parent)
-    device = describe(listing.generation, name.agent, engines, around, context)
-    return assemble(engines, device, reference_hz, name.dispatch, context)
+    device = describe(gpu, found.generation if found else listing.generation, name.agent, engines, context)
+    trace = assemble(engines, device, reference_hz, name.dispatch, context)
+    symbols.note_unnamed(trace.dispatches.kernel)
+    return trace
+
+
+def _with_names(engine: Engine, symbols: KernelSymbols) -> Engine:
+    kernel = engine.launches.kernel
+    resolved = Labels.coded(kernel.codes, map(symbols.resolved, kernel.names))
+    return replace(engine, launches=engine.launches.with_columns(kernel=resolved))
+
+
+def _with_true_blocks(engine: Engine, target: str) -> Engine:
+    """AMD's decoder has counted LDS in blocks of 512 bytes on gfx950 too, which allocates no such sizes."""
+    lds_bytes = engine.launches.lds_bytes.astype(np.int64)
+    given = lds_bytes[lds_bytes > 0]
+    if target != "gfx950" or not (given % GFX950_LDS_BLOCK_BYTES).any() or (given % 512).any():
+        return engine
+    scaled = np.where(lds_bytes > 0, lds_bytes // 512 * GFX950_LDS_BLOCK_BYTES, lds_bytes)
+    return replace(engine, launches=engine.launches.with_columns(lds_bytes=scaled))

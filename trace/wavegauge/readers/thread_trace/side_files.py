@@ -29,7 +29,7 @@ class Listing(msgspec.Struct):
     def generation(self) -> int | None:
         if self.gfxip and 9 <= self.gfxip <= 99:
             return self.gfxip
-        return {"vega": 9, "navi": 10}.get(self.gfxv)
+        return 9 if self.gfxv == "vega" else None
 
 
 class _ClockMetadata(msgspec.Struct):
