@@ -10,7 +10,7 @@ from wavegauge.model import TimeUnit
 from wavegauge.readers.engines.records import MAX_CYCLES, ClockSamples, Engine
 from wavegauge.readers.source import Context
 
-USUAL_REFERENCE_HZ = 100_000_000
+_USUAL_REFERENCE_HZ = 100_000_000
 _PLAUSIBLE_SHADER_HZ = (1e3, 1e11)
 _MAX_NS = 2**61
 _END_SEGMENTS = (slice(0, 2), slice(-2, None))
@@ -56,13 +56,17 @@ class Axis:
         return self.clocks[se].ns(cycles) if self.clocks else cycles
 
 
+def usable_hz(reference_hz: int) -> int:
+    return reference_hz if 10**3 <= reference_hz <= 10**10 else _USUAL_REFERENCE_HZ
+
+
 def reference_ns(ticks: int, reference_hz: int) -> int:
     return ticks * 10**9 // reference_hz
 
 
 def align(engines: Sequence[Engine], reference_hz: int, context: Context) -> Axis:
     """`reference_hz` is 0 where the capture does not give it."""
-    hz = reference_hz if 10**3 <= reference_hz <= 10**10 else USUAL_REFERENCE_HZ
+    hz = usable_hz(reference_hz)
     samples = {engine.se: _rising(engine.clock) for engine in engines}
     clocks = {se: clock for se, mine in samples.items() if (clock := _clock(mine, hz))}
     if not clocks:
