@@ -16,11 +16,15 @@ from wavegauge.analysis.gaps.spans import NEVER, Records, TimeSet, at
 from wavegauge.columns import MISSING, Bools, Ints, Table, column
 from wavegauge.model import DispatchFlag, Trace
 
-LEAST_TURNAROUND_NS = 100_000
+TURNAROUND_NS = (100_000, 500_000)
 TURNAROUND_LAUNCHES = 10
-"""Host work after a wait counts as the wait's for this many usual launch intervals; more is its own cause."""
+"""Host work after a wait counts as the wait's for this many launch intervals, within those bounds."""
+WAKING_NS = 100_000
+"""A launch onto an idle device may take this long, however quick most are."""
+CLOCK_SLACK_NS = 10_000
 READ_BACK_NS = 50_000
 """What a blocking copy costs for blocking alone, whatever its size."""
+_WAVE_FORMATS = ("thread-trace", "sqtt", "rgp")
 _EVENT_CAUSES = {"profiler": Cause.PROFILER, "allocation": Cause.ALLOCATION, "barrier": Cause.BARRIER}
 
 
@@ -43,7 +47,8 @@ def partly_traced(trace: Trace, dispatch: int) -> bool:
     device = trace.devices[trace.dispatches.device[dispatch]]
     engines = device.traced_engines
     some = engines is not None and (device.shader_engines is None or len(engines) < device.shader_engines)
-    return some and bool(trace.dispatches.flags[dispatch] & DispatchFlag.FROM_WAVES)
+    from_waves = bool(trace.dispatches.flags[dispatch] & DispatchFlag.FROM_WAVES)
+    return some and (from_waves or trace.format in _WAVE_FORMATS)
 
 
 class Blame:
@@ -64,12 +69,13 @@ class Blame:
         self._ordinary = self._lengths <= np.where(
             self._queued, norms.ordinary_ticks, norms.ordinary_untimed_ticks
         )
-        arrival = facts.launch_end_ticks + max(3 * norms.latency_ticks, norms.ordinary_ticks)
-        self._handover = np.where(self._late, arrival.clip(self._starts, self._ends), self._starts)
-        self._host_side = TimeSet.of(self._starts, self._handover)
         wait_call, wait_event = self._stream_waits()
         self._waited = self._queued & ((wait_call != MISSING) | (wait_event != MISSING))
         self._waited &= facts.changes_stream | ~self._ordinary
+        slowest = np.where(self._waited, norms.overhead_ticks, ticks_of(WAKING_NS, self._trace))
+        arrival = facts.launch_end_ticks + np.maximum(3 * norms.latency_ticks, slowest)
+        self._handover = np.where(self._late, arrival.clip(self._starts, self._ends), self._starts)
+        self._until_launch = TimeSet.of(self._starts, np.minimum(self._handover, facts.launch_end_ticks))
 
         self._take_recorded()
         self._take_copies()
@@ -132,12 +138,17 @@ class Blame:
         copies = self._sources.copies(self._device)
         if not len(copies):
             return
-        stream = self._trace.dispatches.stream[self._facts.next[0]]
+        table, row = self._trace.dispatches, self._facts.next[0]
+        kind = "queue" if table.stream[row] == MISSING else "stream"
+        stream = getattr(table, kind)[row]
         if stream != MISSING:
-            self._take(Cause.COPY, copies.where(self._trace.copies.stream[copies.rows] == stream).time)
+            self._take(
+                Cause.COPY, copies.where(getattr(self._trace.copies, kind)[copies.rows] == stream).time
+            )
         # A copy on another stream counts if the host waited for it, or if the kernel seems to have.
-        self._take(Cause.COPY, copies.time & self._thread.blocking.time & self._host_side)
-        held = TimeSet.of(self._handover, self._ends, self._waited | ~self._ordinary)
+        self._take(Cause.COPY, copies.time & self._thread.blocking.time & self._until_launch)
+        launched = np.where(self._late, self._facts.launch_end_ticks.clip(self._starts), self._starts)
+        held = TimeSet.of(launched, self._ends, self._waited | ~self._ordinary)
         ends_there = held.ticks_within(copies.ends - 1, copies.ends) > 0
         self._take(Cause.COPY, copies.where(ends_there).time & held)
 
@@ -159,12 +170,15 @@ class Blame:
 
     def _take_host_side(self) -> Ints:
         facts, thread, calls = self._facts, self._thread, self._trace.host_calls
-        self._take(Cause.ALLOCATION, thread.allocations.time & self._host_side)
-        in_copies = self._take(Cause.COPY, thread.copies.time & self._host_side)
-        in_syncs = self._take(Cause.HOST_SYNC, thread.syncs.time & self._host_side)
+        self._take(Cause.ALLOCATION, thread.allocations.time & self._until_launch)
+        in_copies = self._take(Cause.COPY, thread.copies.time & self._until_launch)
+        in_syncs = self._take(Cause.HOST_SYNC, thread.syncs.time & self._until_launch)
         call = thread.blocking.last_started(self._starts)
-        waiting = self._late & (at(calls.end_ticks, call, -NEVER) >= self._starts - self._norms.skew_ticks)
-        waiting &= at(calls.start_ticks, call, NEVER) < facts.launch_start_ticks
+        begun, returned = at(calls.start_ticks, call, NEVER), at(calls.end_ticks, call, -NEVER)
+        # The clocks can put the return just before the end of the kernel that was waited for.
+        follows_launch = begun >= at(calls.end_ticks, self._sources.launch[facts.previous], -NEVER)
+        slack = np.maximum(self._norms.skew_ticks, follows_launch * ticks_of(CLOCK_SLACK_NS, self._trace))
+        waiting = self._late & (returned >= self._starts - slack) & (begun < facts.launch_start_ticks)
         call = np.where(waiting, call, MISSING)
 
         reads_back = np.append(self._sources.is_blocking_copy, False)[call]
@@ -173,13 +187,12 @@ class Blame:
 
         # Without the wait, the host would have been ahead by as long as it waited.
         waited = np.where(waiting, self._starts - at(calls.start_ticks, call, 0), 0) + in_syncs + moved
-        most = max(
-            ticks_of(LEAST_TURNAROUND_NS, self._trace), TURNAROUND_LAUNCHES * thread.launch_interval_ticks
-        )
+        least, most = (ticks_of(ns, self._trace) for ns in TURNAROUND_NS)
+        most = min(most, max(least, TURNAROUND_LAUNCHES * thread.launch_interval_ticks))
         hidden = np.minimum(waited, most)
         launched = facts.launch_start_ticks.clip(self._starts, self._handover)
         before_launch = self._open.ticks_within(self._starts, launched)
-        rest = self._take(Cause.HOST_LATE, self._host_side)
+        rest = self._take(Cause.HOST_LATE, TimeSet.of(self._starts, self._handover))
         prompt = waiting & (before_launch <= hidden)
         self._move(
             np.minimum(rest, np.where(prompt, most + before_launch, hidden)), Cause.HOST_LATE, Cause.HOST_SYNC

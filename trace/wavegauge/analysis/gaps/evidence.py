@@ -43,7 +43,9 @@ class Witness:
         """`parts` has the largest first."""
         start, end = self._facts.start_ticks.item(row), self._facts.end_ticks.item(row)
         least = min(_WORTH_TELLING * (end - start), max(parts.values()))
-        return " ".join([self._tellers[cause](row, start, end) for cause in parts if parts[cause] >= least])
+        told = [cause for cause in parts if parts[cause] >= least]
+        told.sort(key="unknown".__eq__)  # It ends in a command, which nothing should follow.
+        return " ".join([self._tellers[cause](row, start, end) for cause in told])
 
     def _host_late(self, row: int, start: int, end: int) -> str:
         facts, launch = self._facts, self._launch(row)
@@ -101,12 +103,11 @@ class Witness:
         if copy is not None:
             table = self._trace.copies
             size, stream = table.size_bytes.item(copy), table.stream.item(copy)
-            others = int(copies.starts.searchsorted(end) - copies.starts.searchsorted(start)) - 1
             sentences.append(
                 self._record(table, copy)
                 + (f" moved {size:,} bytes" if size != MISSING else " ran")
                 + (f" on stream {stream}" if stream != MISSING else "")
-                + (f", one of {others + 1:,} copies in this gap." if others > 0 else ".")
+                + f"{_among(copies, start, end)}."
             )
         if call is not None and (copy is None or self._clues.late[row]):
             sentences.append(f"The host was in {self._record(calls.table, call)}.")
@@ -191,6 +192,9 @@ class Witness:
         if self._clues.skewed[row]:
             skew = self._time(self._norms[facts.device.item(row)].skew_ticks)
             text = f"The launch looks late, but the host's and the GPU's clocks disagree by {skew} or more."
+        elif self._clues.late[row]:
+            wait = self._time(end - facts.launch_end_ticks.item(row))
+            text = f"No record says why the kernel started {wait} after its launch."
         elif facts.timed[row] or facts.known_queued[row]:
             text = f"{self._queued(row, start)}, and no record says what then held the kernel back."
             if facts.inside_graph[row]:
@@ -222,7 +226,7 @@ class Witness:
 
     def _best(self, records: Records, start: int, end: int) -> str:
         row = records.best_in(start, end)
-        return "" if row is None else self._record(records.table, row)
+        return "" if row is None else self._record(records.table, row) + _among(records, start, end)
 
     def _record(self, table: HostCalls | Copies | Events | Markers, row: int) -> str:
         start, end = table.start_ticks.item(row), table.end_ticks.item(row)
@@ -243,6 +247,11 @@ class Witness:
 
     def _instant(self, ticks: int) -> str:
         return format_exact(ticks - self._trace.span_ticks[0], self._trace.time_unit)
+
+
+def _among(records: Records, start: int, end: int) -> str:
+    count = int(records.starts.searchsorted(end) - records.starts.searchsorted(start))
+    return f", one of {count:,} in this gap" if count > 1 else ""
 
 
 def _name(table: HostCalls | Copies | Events | Markers, row: int) -> str:

@@ -19,7 +19,7 @@ TOUCHING_TICKS = 2
 MOST_LATENCY_NS = 50_000
 _LEAST_SAMPLES = 5
 _NOMINAL_CYCLES_PER_NS = 2
-_FORMATS_THAT_COUNT_DISPATCHES = ("rocprofv3-csv", "rocprofv3-json", "rocpd")
+_FORMATS_THAT_COUNT_DISPATCHES = ("rocprofv3-csv", "rocprofv3-json", "rocpd", "thread-trace", "sqtt")
 
 
 def ticks_of(ns: int, trace: Trace) -> int:
@@ -94,9 +94,11 @@ def study_device(sources: Sources, rows: Ints) -> tuple[Facts, Norms]:
     before = furthest[after - 1]
     starts, ends = table.end_ticks[before], table.start_ticks[after]
     opener = _first_of_call(call)
-    known_queued = ~timed[after] & (
-        (launched_by[after] <= starts) | _host_was_draining(sources, call, starts, ends)
-    )
+    thread_call = _with_only_thread(sources, call)
+    # A thread that waits for the device throughout a gap cannot launch in it.
+    waiting = sources.thread(thread_call[~timed][:1].max(initial=MISSING)).syncs
+    host_waited = waiting.time.ticks_within(starts, ends) == ends - starts
+    known_queued = ~timed[after] & ((launched_by[after] <= starts) | host_waited)
     facts = Facts.build(
         start_ticks=starts,
         end_ticks=ends,
@@ -116,10 +118,13 @@ def study_device(sources: Sources, rows: Ints) -> tuple[Facts, Norms]:
             after
         ],
     )
-    early = (launch_start - table.start_ticks)[timed]
-    return facts, _norms(
-        sources, facts, max(_worst(early), _worst(_late_ends(sources, call, table.end_ticks)))
-    )
+    # Without a record, a kernel that starts during a wait was launched before it.
+    during = waiting.last_started(table.start_ticks)
+    in_wait = ~timed & (at(calls.end_ticks, during, -NEVER) > table.start_ticks)
+    launched = np.where(in_wait, at(calls.start_ticks, during, 0) - 1, launch_start)
+    early_starts = (launch_start - table.start_ticks)[timed]
+    late_ends = _late_ends(sources, thread_call, launched, table.end_ticks)
+    return facts, _norms(sources, facts, max(_worst(early_starts), _worst(late_ends)))
 
 
 def _first_of_call(call: Ints) -> Ints:
@@ -134,32 +139,35 @@ def _lost_from_graph(kernels: Ints, opening_kernel: Ints) -> Ints:
 
 
 def _skipped_ids(trace: Trace, rows: Ints) -> Ints | int:
-    ids = trace.dispatches.id
-    if trace.format not in _FORMATS_THAT_COUNT_DISPATCHES or ids.min() == MISSING:
+    table = trace.dispatches
+    if trace.format not in _FORMATS_THAT_COUNT_DISPATCHES or not len(rows):
         return 0
-    recorded = np.sort(ids)
-    below = np.searchsorted(recorded, ids[rows]) - 1
-    return np.where(below >= 0, ids[rows] - recorded[below] - 1, 0)
+    # One process numbers the dispatches of all its devices together.
+    process = trace.devices[table.device[rows[0]]].process
+    same_process = np.array([device.process == process for device in trace.devices])
+    recorded = np.sort(table.id[same_process[table.device] & (table.id != MISSING)])
+    below = np.searchsorted(recorded, table.id[rows]) - 1
+    return np.where(below >= 0, table.id[rows] - at(recorded, below, 0) - 1, 0)
 
 
-def _host_was_draining(sources: Sources, call: Ints, starts: Ints, ends: Ints) -> Bools:
-    """Whether the only thread that launches on this device was waiting for it throughout each gap."""
+def _with_only_thread(sources: Sources, call: Ints) -> Ints:
+    """Where one thread made all the recorded launches, kernels without a record get one of its calls."""
     linked = call[call != MISSING]
-    if not len(linked) or len(linked) == len(call) or np.ptp(sources.thread_of_call[linked]):
-        return np.zeros(len(starts), np.bool_)
-    waiting = sources.thread(linked[0]).syncs.time
-    return np.equal(waiting.ticks_within(starts, ends), ends - starts)
+    if len(linked) in (0, len(call)) or np.ptp(sources.thread_of_call[linked]):
+        return call
+    return np.where(call == MISSING, linked[0], call)
 
 
-def _late_ends(sources: Sources, call: Ints, ends: Ints) -> Ints:
-    """By how much each kernel seems to end after a wait for the whole device, made after its launch."""
-    calls, late = sources.trace.host_calls, np.zeros(len(call), np.int64)
-    for mine in groups(sources.thread_of_call[call]):
-        thread = sources.thread(call[mine[0]])
-        if len(thread.drains) and sources.devices_of_thread(call[mine[0]]) == 1:
-            drain = thread.drains.first_started(calls.start_ticks[call[mine]])
-            late[mine] = np.where(drain == MISSING, 0, ends[mine] - calls.end_ticks[drain])
-    return late
+def _late_ends(sources: Sources, thread_call: Ints, launched: Ints, ends: Ints) -> Ints:
+    """For each wait for the whole device, how long after it the kernels launched before it seem to end."""
+    late = [np.zeros(0, np.int64)]
+    for mine in groups(sources.thread_of_call[thread_call]):
+        drains = sources.thread(thread_call[mine[0]]).drains
+        if len(drains) and sources.devices_of_thread(thread_call[mine[0]]) == 1:
+            last_end = np.full(len(drains) + 1, drains.ends.min())
+            np.maximum.at(last_end, np.searchsorted(drains.starts, launched[mine], "right"), ends[mine])
+            late.append(last_end[:-1] - drains.ends)
+    return np.concatenate(late)
 
 
 def _worst(violations: Ints) -> int:

@@ -67,7 +67,8 @@ class Thread:
         self.unanswered = self.calls.where(launches & ~capturing & (sources.work_per_call[rows] == 0))
         """Launches of which the trace has no kernel."""
         intervals = np.diff(table.start_ticks[rows[launches]])
-        self.launch_interval_ticks = int(np.median(intervals)) if len(intervals) else 0
+        self.launch_interval_ticks = int(np.quantile(intervals, 0.25)) if len(intervals) else 0
+        """How fast it launches when nothing holds it up."""
 
 
 class Sources:
