@@ -125,7 +125,7 @@ def _named_gpu(gpu: str) -> Device:
     if device.target in targets():
         plain = _product(gpu).get("name") if not _target_name(gpu) else ""
         return replace(device, name=device.name if plain is None else plain)
-    names = {name.upper(): name for name in (*products(), *targets())}
+    names = {name.upper(): name for name in products()}  # A similar target would be a wrong one.
     near = [names[name] for name in get_close_matches(gpu.upper(), names, cutoff=0.7)]
     raise WavegaugeError(
         f"no limits are known for the GPU {gpu!r}"

@@ -44,7 +44,8 @@ def _print_result(result: dict[str, Any]) -> None:
     gpu = result["gpu"] + (f" ({result['target']})" if result["gpu"] != result["target"] else "")
     waves, slots, unit = result["waves_per_cu"], result["slots_per_cu"], result["unit"]
     if waves:
-        held = f"{counted(result['workgroups_per_cu'], 'workgroup')} of {counted(result['waves_per_workgroup'], 'wave')}"
+        held = counted(result["workgroups_per_cu"], "workgroup")
+        held += f" of {counted(result['waves_per_workgroup'], 'wave')}"
         print_text(f"{gpu}: {waves} of {slots} waves per {unit} ({percent(waves / slots)}), as {held}.")
     else:
         print_text(f"{gpu}: this kernel cannot launch, since not even one workgroup fits on one {unit}.")

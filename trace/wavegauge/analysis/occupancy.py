@@ -242,8 +242,8 @@ def _notes(target: Target, kernel: Kernel, waves: int, compiler: int | None) -> 
     need, notes = allocation(target, kernel), []
     if compiler is not None and compiler * need.unit_simds != waves:
         notes.append(
-            f"LLVM reports {counted(compiler, 'wave')} per SIMD, where the mean is {waves / need.unit_simds:g}: "
-            "it counts the fullest SIMD, and rounds neither to whole workgroups nor to the LDS and SGPR steps."
+            f"The hardware's mean is {waves / need.unit_simds:g} per SIMD: LLVM counts the fullest SIMD, and "
+            "rounds neither to whole workgroups nor to the steps of LDS and SGPRs."
         )
     reserving = int(waves_per_unit(replace(target, sgprs_reserved=_TRAP_HANDLER_SGPRS), kernel))
     if reserving < waves:

@@ -33,3 +33,8 @@ def listed(items: Sequence[str]) -> str:
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def sentences(*parts: str | bool | None) -> str:
+    """Joins those that are text, so that `condition and "A sentence."` can stand among them."""
+    return " ".join(part for part in parts if isinstance(part, str) and part)

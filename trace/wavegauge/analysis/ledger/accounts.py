@@ -9,9 +9,18 @@ from wavegauge.analysis.dispatch_ceilings import Ceilings, ceilings
 from wavegauge.analysis.ledger import modelled
 from wavegauge.analysis.ledger.means import counter_means, sampled_means
 from wavegauge.analysis.ledger.measured import WaveFacts, measure
-from wavegauge.analysis.ledger.pieces import BASES, Pieces, Room, Share, divide
+from wavegauge.analysis.ledger.pieces import (
+    BASES,
+    Pieces,
+    Room,
+    Share,
+    divide,
+    overlapped,
+    running_areas,
+    step_sums,
+)
 from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, Table, column, text_column
-from wavegauge.kernel_names import without_suffix
+from wavegauge.kernel_names import short_names, without_suffix
 from wavegauge.model import Diagnostic, Trace
 
 MEASURED, SAMPLED, COUNTERS, MODELLED = range(len(BASES))
@@ -32,7 +41,6 @@ class Kernels(Table):
     basis: Ints = column(np.int8)
     ledger_dispatches: Ints = column(np.int64)
     """How many have that basis."""
-    ledger_ticks: Floats = column(np.float64)
     mean_waves_per_cu: Floats = column(np.float64, np.nan)
     most_waves_per_cu: Floats = column(np.float64, np.nan)
     longest: Ints = column(np.int32)
@@ -59,6 +67,8 @@ class Ledger:
     ceilings: Ceilings
     room: Room
     waves: WaveFacts
+    incomplete: Bools
+    """Some of its wave records were lost."""
     pieces: Pieces
     diagnostics: tuple[Diagnostic, ...]
 
@@ -83,6 +93,30 @@ class Ledger:
         return (table.end_ticks - table.start_ticks).astype(np.float64) * self.trace.has_times
 
     @cached_property
+    def weights(self) -> Floats:
+        """Durations to average by. The floor lets dispatches that have none count alike."""
+        return np.maximum(self.duration_ticks, 1e-6)
+
+    @cached_property
+    def own_ticks(self) -> Floats:
+        """`weights`, with time that dispatches share split among them: these add up to the busy time."""
+        table, ticks = self.trace.dispatches, self.weights.copy()
+        if self.trace.has_times and not self.trace.capture.counter_run:
+            shared = overlapped(table.start_ticks, table.end_ticks, table.device)
+            for device in np.unique(table.device[shared]):
+                rows = np.flatnonzero(shared & (table.device == device))
+                starts, ends = table.start_ticks[rows], table.end_ticks[rows]
+                times, running = step_sums(starts, ends, np.ones((1, len(rows))))
+                areas = running_areas(times, (running > 0) / np.maximum(running, 1))[0]
+                ticks[rows] = areas[np.searchsorted(times, ends)] - areas[np.searchsorted(times, starts)]
+        return ticks
+
+    @cached_property
+    def kernel_labels(self) -> tuple[str, ...]:
+        """Short names for the rows of `kernels`."""
+        return short_names(self._by_duration[1])
+
+    @cached_property
     def kernels(self) -> Kernels:
         kernel, names = self._by_duration
         count = len(names)
@@ -91,10 +125,8 @@ class Ledger:
         best = np.full(count, len(BASES))
         np.minimum.at(best, kernel, quality)
         rows = np.flatnonzero(quality == best[kernel])
-        mine, ticks = kernel[rows], self.duration_ticks[rows]
-        total_ticks = np.bincount(mine, ticks, count)
-        weight = np.where(total_ticks[mine] > 0, ticks, 1)
-        weight = weight / np.bincount(mine, weight, count)[mine]
+        mine, ticks = kernel[rows], self.weights[rows]
+        weight = ticks / np.bincount(mine, ticks, count)[mine]
         longest = np.zeros(count, np.int64)
         order = np.argsort(-ticks, kind="stable")[::-1]
         longest[mine[order]] = rows[order]
@@ -105,7 +137,6 @@ class Ledger:
             duration_ticks=np.bincount(kernel, self.duration_ticks, count),
             basis=self.basis[longest],
             ledger_dispatches=np.bincount(mine, minlength=count),
-            ledger_ticks=total_ticks,
             mean_waves_per_cu=np.bincount(mine, weight * self.mean_waves_per_cu[rows], count),
             most_waves_per_cu=np.bincount(mine, weight * self.most_waves_per_cu[rows], count),
             longest=longest,
@@ -151,6 +182,7 @@ def ledger(trace: Trace) -> Ledger:
         ceilings=found,
         room=room,
         waves=measured.facts,
+        incomplete=measured.incomplete,
         pieces=pieces,
         diagnostics=(*found.diagnostics, *measured.diagnostics, *_means_above(trace, room, means, ~traced)),
     )

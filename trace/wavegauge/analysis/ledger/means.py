@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from wavegauge.analysis.counters import Flag, measured_occupancy
 from wavegauge.analysis.ledger.pieces import Room, neighbours
 from wavegauge.columns import MISSING, Floats
 from wavegauge.model import SampleFlag, Trace
+
+_UNUSABLE = Flag.IMPOSSIBLE_ZERO | Flag.OVER_100_PERCENT | Flag.WAVE_COUNT_MISMATCH
 
 
 def sampled_means(trace: Trace, room: Room) -> tuple[Floats, Floats]:
@@ -40,4 +43,7 @@ def sampled_means(trace: Trace, room: Room) -> tuple[Floats, Floats]:
 
 def counter_means(trace: Trace) -> Floats:
     """Mean waves per CU over each dispatch, from counters of one pass; NaN where there are none."""
-    return np.full(len(trace.dispatches), np.nan)
+    if not len(trace.counters):
+        return np.full(len(trace.dispatches), np.nan)
+    found = measured_occupancy(trace)
+    return np.where(found.flags & _UNUSABLE, np.nan, found.waves_per_cu)

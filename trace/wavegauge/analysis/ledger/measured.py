@@ -42,12 +42,17 @@ class WaveFacts(Table):
     cus_used: Ints = column(np.int32, 0)
     peak: Ints = column(np.int32, 0)
     """The most on one CU at once."""
+    ramp_waves: Ints = column(np.int64, 0)
+    """Those that started before any had ended: they show how fast waves start when nothing is in the way."""
+    ramp_end_ticks: Ints = column(np.int64, -_NEVER)
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
     pieces: Pieces
     facts: WaveFacts
+    incomplete: Bools
+    """The dispatches whose records have holes."""
     diagnostics: list[Diagnostic]
 
 
@@ -55,14 +60,15 @@ def measure(trace: Trace, found: Ceilings, room: Room) -> Measured:
     """Also refines `room` for the dispatches that have waves."""
     count = len(trace.dispatches)
     if not len(trace.waves):
-        return Measured(Pieces.build(), WaveFacts.build(waves=np.broadcast_to(np.int64(0), count)), [])
+        none = WaveFacts.build(waves=np.broadcast_to(np.int64(0), count))
+        return Measured(Pieces.build(), none, np.zeros(count, np.bool_), [])
     bounds = unit_bounds(trace.waves)
     # Waves of no known dispatch still take slots: they get one spare row for each device.
     devices = np.concatenate([trace.dispatches.device, np.arange(len(trace.devices))])
     facts = _survey(trace, bounds, len(devices))
     axis = _Axis(trace, facts)
     used, held = _fill(trace, found, bounds, axis, facts)
-    cus = _traced_cus(trace, bounds)
+    cus = traced_cus(trace, bounds)
     used, held = (area / np.maximum(axis.lengths, 1) / cus[devices[axis.owner]] for area in (used, held))
     real = facts.take(slice(count))
     notes: list[Diagnostic] = []
@@ -89,7 +95,7 @@ def measure(trace: Trace, found: Ceilings, room: Room) -> Measured:
         held_cause=np.where(grouped[row], Share.UNEVEN_WORKGROUP, unsure_held),
         free_cause=np.where(incomplete[row], Share.UNEXPLAINED, cause),
     )
-    return Measured(pieces.take(pieces.weight > 0), real, notes)
+    return Measured(pieces.take(pieces.weight > 0), real, incomplete, notes)
 
 
 def _by_cu(trace: Trace, bounds: Ints) -> Iterator[tuple[Waves, Ints]]:
@@ -180,11 +186,14 @@ class _Areas:
 def _fill(
     trace: Trace, found: Ceilings, bounds: Ints, axis: _Axis, facts: WaveFacts
 ) -> tuple[Floats, Floats]:
-    """Wave time and held time in each piece. Also sets `facts.peak`."""
+    """Wave time and held time in each piece. Also sets the peak and the ramp in `facts`."""
     used, held = _Areas(axis), _Areas(axis)
     sizes = np.append(np.maximum(found.waves_per_workgroup, 1), np.ones(len(trace.devices), np.int32))
     grouped = facts.with_workgroup == facts.waves
     for waves, owner in _by_cu(trace, bounds):
+        ramp = np.flatnonzero(waves.start_ticks < facts.first_end_ticks[owner])
+        np.add.at(facts.ramp_waves, owner[ramp], 1)
+        np.maximum.at(facts.ramp_end_ticks, owner[ramp], waves.start_ticks[ramp])
         shift = axis.shift[owner]
         starts, ends = np.sort(waves.start_ticks + shift, kind="stable"), waves.end_ticks + shift
         group_ends = _workgroup_ends(waves, owner, ends, sizes, grouped)
@@ -219,7 +228,7 @@ def _workgroup_ends(waves: Waves, owner: Ints, ends: Ints, sizes: Ints, grouped:
     return np.where((waves.flags & WaveFlag.SAVED != 0) | (group == MISSING), ends, latest)
 
 
-def _traced_cus(trace: Trace, bounds: Ints) -> Floats:
+def traced_cus(trace: Trace, bounds: Ints) -> Floats:
     """For each device, the CUs on which a wave would have been seen."""
     firsts = trace.waves.take(bounds[:-1])
     return np.array(

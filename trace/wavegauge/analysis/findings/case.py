@@ -1,0 +1,103 @@
+"""One dispatch's figures, as the sentences about it need them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+
+import numpy as np
+
+from wavegauge import gpus
+from wavegauge.analysis.ceiling import LIMITERS, Kernel
+from wavegauge.analysis.dispatch_ceilings import kernel_of
+from wavegauge.analysis.ledger.accounts import Ledger
+from wavegauge.analysis.ledger.pieces import BASES
+from wavegauge.analysis.wording import number
+from wavegauge.columns import MISSING
+from wavegauge.gpus import Target
+from wavegauge.model import Device, known
+from wavegauge.times import format_ticks
+
+
+@dataclass(frozen=True)
+class Account:
+    """What there is to say about one share of one dispatch."""
+
+    title: str
+    evidence: str
+    advice: str
+
+
+class Case:
+    def __init__(self, ledger: Ledger, row: int) -> None:
+        table = ledger.trace.dispatches
+        self.ledger, self.trace, self.row = ledger, ledger.trace, row
+        self.device: Device = ledger.trace.devices[table.device[row]]
+        self.unit = self.device.unit
+        self.name = ledger.kernel_labels[ledger.kernel_row[row]]
+        self.basis = BASES[ledger.basis[row]]
+        self.shares = ledger.shares[row]
+        self.start_ticks, self.end_ticks = int(table.start_ticks[row]), int(table.end_ticks[row])
+        self.duration_ticks = float(ledger.duration_ticks[row])
+        self.mean = float(ledger.mean_waves_per_cu[row])
+        self.slots, self.cus = float(ledger.room.slots[row]), float(ledger.room.cus[row])
+        self.ceiling = known(ledger.ceiling_waves_per_cu[row])
+        self.workgroups = int(table.workgroups[row]) if table.workgroups[row] > 0 else None
+        self.waves_per_workgroup = known(ledger.ceilings.waves_per_workgroup[row])
+        self.traced = bool(ledger.waves.waves[row])
+
+    @cached_property
+    def waves(self) -> SimpleNamespace:
+        """Its row of `WaveFacts`, as plain numbers."""
+        return SimpleNamespace(
+            **{name: v[self.row].item() for name, v in self.ledger.waves.columns().items()}
+        )
+
+    @cached_property
+    def target(self) -> Target | None:
+        return gpus.limits_of(self.device)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return kernel_of(self.trace, self.ledger.ceilings, self.row)
+
+    @property
+    def bound(self) -> int | None:
+        """The ceiling, or an upper bound on it from the resources that were recorded."""
+        recorded = self.ledger.ceilings.waves_per_cu[self.row]
+        return int(recorded) if recorded == self.ledger.room.most_ceiling[self.row] else None
+
+    @property
+    def limiter(self) -> str:
+        return LIMITERS[max(0, self.ledger.ceilings.limiter[self.row])]
+
+    @property
+    def rounds(self) -> tuple[int, int] | None:
+        """(workgroups in the grid, workgroups that the whole device holds at once)."""
+        if not (self.workgroups and self.ceiling and self.waves_per_workgroup and self.device.cus):
+            return None
+        return self.workgroups, self.ceiling // self.waves_per_workgroup * self.device.cus
+
+    @property
+    def mean_life_ticks(self) -> float:
+        return float(self.waves.life_sum_ticks / self.waves.waves)
+
+    @property
+    def fill_ticks(self) -> float | None:
+        """How long the first ramp took, or at its pace would have taken, to reach the ceiling."""
+        took = float(self.waves.ramp_end_ticks) - float(self.waves.first_start_ticks)
+        reach = np.fmin(self.ledger.room.asked[self.row], self.ledger.room.least_ceiling[self.row])
+        # A ramp of less than a wave per CU is too short to give a pace.
+        if took <= 0 or self.waves.ramp_waves < self.cus:
+            return None
+        return took * max(1.0, float(reach * self.cus / self.waves.ramp_waves))
+
+    @property
+    def label(self) -> str:
+        dispatch = self.trace.dispatches.id[self.row]
+        return "its dispatch" if dispatch == MISSING else f"dispatch {dispatch}"
+
+    def time(self, ticks: float) -> str:
+        return format_ticks(ticks, self.trace.time_unit)
+
+    def of_slots(self, waves: float) -> str:
+        return f"{number(waves)} of {number(self.slots)} waves per {self.unit}"

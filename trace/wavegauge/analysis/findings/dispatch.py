@@ -1,0 +1,48 @@
+"""One dispatch in a few sentences, for a details panel."""
+
+import math
+
+from wavegauge.analysis.findings.case import Account, Case
+from wavegauge.analysis.findings.losses import LOSSES, ceiling_sentence, next_step
+from wavegauge.analysis.findings.unknowns import unexplained
+from wavegauge.analysis.ledger.accounts import Ledger
+from wavegauge.analysis.ledger.pieces import SHARES, Share
+from wavegauge.analysis.wording import capitalised, percent, sentences
+
+SHARE_MEANINGS = {
+    "used": "holding the kernel's waves",
+    "ceiling": "out of reach of the kernel's resources",
+    "grid": "never asked for, since all waves fit at once",
+    "uneven_workgroup": "held for workgroups whose other waves still ran",
+    "launch_rate": "free while workgroups waited to start",
+    "tail": "free after the last workgroup had started",
+    "other_kernels": "taken by other kernels",
+    "unexplained": "beyond what this input can tell",
+    "idle": "free because no kernel was running",
+}
+"""Each completes "This slot time was ...". `idle` occurs only in the ledger over time."""
+NOTABLE_SHARE = 0.03
+
+
+def account(case: Case, share: Share) -> Account:
+    return unexplained(case) if share == Share.UNEXPLAINED else LOSSES[share](case)
+
+
+def describe_dispatch(ledger: Ledger, row: int) -> list[str]:
+    """Short paragraphs: its ceiling and the next step, then its largest loss and what to try."""
+    case, paragraphs = Case(ledger, row), []
+    if case.ceiling == case.slots:
+        paragraphs.append(f"Its resources allow all {case.ceiling} waves per {case.unit}.")
+    elif case.bound is not None and case.bound < case.slots:
+        paragraphs.append(sentences(f"{ceiling_sentence(case)}.", next_step(case)))
+    share = Share(1 + case.shares[1:].argmax())
+    if math.isnan(case.mean) and case.shares[Share.UNEXPLAINED] > 0:
+        told = unexplained(case)
+        return [*paragraphs, f"{told.title}: {told.evidence}", told.advice]
+    if case.shares[share] < NOTABLE_SHARE:
+        best_case = "" if case.traced or case.basis != "modelled" else " The model is the best case, though."
+        return [*paragraphs, f"{percent(case.shares[Share.USED])} of its slot time was used.{best_case}"]
+    told = account(case, share)
+    loss = f"{percent(case.shares[share])} of its slot time was {SHARE_MEANINGS[SHARES[share]]}."
+    advice = told.advice.removeprefix(next_step(case)).strip() if share == Share.CEILING else told.advice
+    return [*paragraphs, f"{loss} {capitalised(told.evidence)}", advice]

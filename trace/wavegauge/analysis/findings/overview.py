@@ -1,0 +1,57 @@
+"""The sentences that open an explanation."""
+
+import numpy as np
+
+from wavegauge.analysis.findings.case import Case
+from wavegauge.analysis.gaps import Gaps
+from wavegauge.analysis.ledger.accounts import Ledger
+from wavegauge.analysis.ledger.pieces import BASES, Share
+from wavegauge.analysis.wording import counted, listed, percent, sentences
+from wavegauge.times import format_ticks
+
+
+def summary(ledger: Ledger, gaps: Gaps) -> str:
+    """What ran, how busy and how full the GPU was, and how far to trust that."""
+    trace, count = ledger.trace, len(ledger.basis)
+    if not count:
+        return "This trace has no dispatches, so there is nothing to explain."
+    names = [f"{d.name or d.target or 'an unnamed GPU'}" for d in trace.devices]
+    gpus = listed([f"{names.count(n)} × {n}" if len(names) > 1 else n for n in dict.fromkeys(names)][:4])
+    ran = f"{counted(count, 'dispatch')} of {counted(len(ledger.kernels), 'kernel')} on {gpus}"
+    if not trace.has_times:
+        ran += ", with no times, so each counts alike."
+    elif trace.capture.counter_run:
+        ran += ". The gaps of a counter run are the profiler's, and are left out."
+    else:
+        ran += f", over {format_ticks(gaps.span_ticks, trace.time_unit)}" + " of GPU time" * (len(names) > 1)
+        ran += f", {percent(gaps.idle_ticks / gaps.span_ticks)} of it idle." if gaps.idle_ticks else "."
+    return sentences(ran, _fullness(ledger), _coverage(ledger))
+
+
+def _fullness(ledger: Ledger) -> str:
+    known = np.flatnonzero(np.isfinite(ledger.mean_waves_per_cu))
+    if not len(known):
+        return ""
+    weight = ledger.own_ticks
+    part = weight[known].sum() / weight.sum()
+    filled = ledger.shares[known, Share.USED] * ledger.weights[known]
+    used = percent(min(1, filled.sum() / weight[known].sum()))
+    bases = listed([BASES[basis] for basis in np.unique(ledger.basis[known])])
+    if ledger.trace.simulated:
+        bases += ", by the simulator"
+    elif bases == "modelled":
+        bases += " from the launches: a best case"
+    when = "While kernels ran" if part > 0.995 else f"In the {percent(part)} of kernel time that has a figure"
+    return f"{when}, {used} of the wave slots were in use ({bases})."
+
+
+def _coverage(ledger: Ledger) -> str:
+    traced = np.flatnonzero(ledger.waves.waves)
+    if not len(traced):
+        return ""
+    case = Case(ledger, int(traced[0]))
+    engines = case.device.traced_engines
+    if engines is None or case.cus == case.device.cus:
+        return ""
+    where = f"{counted(case.cus, case.unit)} of {counted(len(engines), 'traced shader engine')}"
+    return f"Measured figures are for the {where}."

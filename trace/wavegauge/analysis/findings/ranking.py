@@ -1,0 +1,212 @@
+"""Findings, ranked in one currency: the time for which the whole GPU might as well have been empty."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavegauge.analysis import gaps as gap_analysis
+from wavegauge.analysis.findings.case import Account, Case
+from wavegauge.analysis.findings.dispatch import NOTABLE_SHARE, SHARE_MEANINGS, account
+from wavegauge.analysis.findings.stalls import CounterEvidence
+from wavegauge.analysis.gaps import Gaps
+from wavegauge.analysis.ledger.accounts import MODELLED, Ledger
+from wavegauge.analysis.ledger.pieces import SHARES, Share
+from wavegauge.analysis.wording import capitalised, counted, listed, percent, sentences
+from wavegauge.columns import Floats, Ints
+from wavegauge.model import Basis
+from wavegauge.times import format_ticks
+
+_NOTABLE_IDLE = 0.01
+# Slots that other kernels take do work, so they are no cost.
+_COSTS = (Share.CEILING, Share.GRID, Share.UNEVEN_WORKGROUP, Share.LAUNCH_RATE, Share.TAIL, Share.UNEXPLAINED)
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    """occupancy, idle, or note: something worth knowing that has no cost."""
+    cause: str
+    """The name of a share, or the cause of a gap."""
+    title: str
+    text: str
+    evidence: str
+    advice: str
+    cost_ticks: float | None
+    """Idle time, or empty slot time over all slots. It is not the time that a change would save."""
+    cost_share: float | None
+    """Of the time from first kernel to last; in a counter run, of the time in kernels."""
+    basis: Basis | None
+    device: int
+    """A position in `Trace.devices`. With the rest, the place of the clearest example."""
+    start_ticks: int
+    end_ticks: int
+    dispatch: int
+    """A row of `Trace.dispatches`: for a gap, the one after it."""
+    gap: int | None = None
+    """A row of `Gaps`."""
+
+
+def findings(ledger: Ledger, gaps: Gaps) -> list[Finding]:
+    """One for each cause that matters, the costliest first, and then the notes."""
+    if not len(ledger.basis):
+        return []
+    ranking = _Ranking(ledger, gaps)
+    slots = list(ranking.empty_slots())
+    ranked = sorted([*slots, *ranking.idle_time()], key=lambda finding: -(finding.cost_share or 0))
+    return [*ranked, *ranking.notes(found_losses=bool(slots))]
+
+
+class _Ranking:
+    def __init__(self, ledger: Ledger, gaps: Gaps) -> None:
+        self.ledger, self.gaps, self.trace = ledger, gaps, ledger.trace
+        self.ticks = ledger.own_ticks
+        self.counters = CounterEvidence(ledger)
+        self.idle_counts = self.trace.has_times and not self.trace.capture.counter_run
+        self.total_ticks = float(self.ticks.sum()) + gaps.idle_ticks * self.idle_counts
+
+    def time(self, ticks: float) -> str:
+        return format_ticks(ticks, self.trace.time_unit)
+
+    def empty_slots(self) -> Iterator[Finding]:
+        """Dispatches with wave records are kept apart, so that a measurement is not lost among models."""
+        ledger, traced = self.ledger, self.ledger.waves.waves > 0
+        for group in (traced, ~traced):
+            for share in _COSTS:
+                costs = self._lost(share) * self.ticks * group
+                kinds = ledger.ceilings.limiter if share == Share.CEILING else np.zeros(len(costs), np.int8)
+                for kind in np.unique(kinds[costs > 0]):
+                    rows = np.flatnonzero((costs > 0) & (kinds == kind))
+                    if costs[rows].sum() >= NOTABLE_SHARE * self.ticks[group].sum():
+                        yield self._loss(share, rows, costs[rows])
+
+    def _lost(self, share: Share) -> Floats:
+        ledger, part = self.ledger, self.ledger.shares[:, share]
+        if share != Share.UNEXPLAINED:
+            return part
+        # Slots of which nothing is known are not known to be empty, nor is the profiler's time the kernel's.
+        diluted = np.nan_to_num(
+            (self.counters.busy_waves_per_cu - ledger.mean_waves_per_cu) / ledger.room.slots
+        )
+        return np.maximum(part - diluted, 0) * np.isfinite(ledger.mean_waves_per_cu)
+
+    def _loss(self, share: Share, rows: Ints, costs: Floats) -> Finding:
+        ledger = self.ledger
+        by_kernel = np.bincount(ledger.kernel_row[rows], costs)
+        worst, *rest = np.argsort(-by_kernel, kind="stable")[: np.count_nonzero(by_kernel)].tolist()
+        its = ledger.kernel_row[rows] == worst
+        case = Case(ledger, int(rows[its][costs[its].argmax()]))
+        alike = rows[
+            its & (ledger.basis[rows] == ledger.basis[case.row]) & (ledger.room.slots[rows] == case.slots)
+        ]
+        told = account(case, share)
+        text = sentences(
+            self._kernel_sentence(case, share, alike if len(alike) else np.array([case.row])),
+            bool(rest) and self._others_sentence(by_kernel, worst, rest),
+        )
+        title = told.title + (f"; {counted(len(rest), 'more kernel')} likewise" if rest else "")
+        with_counters = share in (Share.CEILING, Share.UNEXPLAINED)
+        evidence = sentences(f"In {case.label}, {told.evidence}", with_counters and self.counters.about(case))
+        return self._about(case, share, Account(title, evidence, told.advice), text, float(costs.sum()))
+
+    def _kernel_sentence(self, case: Case, share: Share, rows: Ints) -> str:
+        weight = self.ledger.weights[rows]
+        mean = float(np.average(self.ledger.most_waves_per_cu[rows], weights=weight))
+        part = float(np.average(self.ledger.shares[rows, share], weights=weight))
+        over = [counted(len(rows), "dispatch")] * (len(rows) > 1) + [
+            self.time(weight.sum())
+        ] * self.trace.has_times
+        bound = "at most " * bool(np.isnan(self.ledger.mean_waves_per_cu[rows]).any())
+        level = (
+            f"averages {bound}{case.of_slots(mean)} ({case.basis})" if np.isfinite(mean) else "has no mean"
+        )
+        return (
+            f"{f'Over {listed(over)} it' if over else 'It'} {level}; "
+            f"{percent(part)} of the slot time is {SHARE_MEANINGS[SHARES[share]]}."
+        )
+
+    def _others_sentence(self, by_kernel: Floats, worst: int, rest: list[int]) -> str:
+        parts = by_kernel / by_kernel.sum()
+        return (
+            f"That is {percent(parts[worst])} of this cost; next is {self.ledger.kernel_labels[rest[0]]} "
+            f"with {percent(parts[rest[0]])}."
+        )
+
+    def _about(self, case: Case, share: Share, told: Account, text: str, cost_ticks: float | None) -> Finding:
+        start, end = case.start_ticks, case.end_ticks
+        if case.traced and start < case.waves.last_start_ticks < end:
+            turn = case.waves.last_start_ticks
+            start, end = {Share.TAIL: (turn, end), Share.LAUNCH_RATE: (start, turn)}.get(share, (start, end))
+        return Finding(
+            kind="note" if cost_ticks is None else "occupancy",
+            cause=SHARES[share],
+            title=told.title,
+            text=text,
+            evidence=told.evidence,
+            advice=told.advice,
+            cost_ticks=cost_ticks if self.trace.has_times else None,
+            cost_share=None if cost_ticks is None else cost_ticks / self.total_ticks,
+            basis=case.basis,
+            device=int(self.trace.dispatches.device[case.row]),
+            start_ticks=start,
+            end_ticks=end,
+            dispatch=case.row,
+        )
+
+    def idle_time(self) -> Iterator[Finding]:
+        gaps = self.gaps
+        for index, (cause, ticks) in enumerate(gaps.totals_ticks.items() if self.idle_counts else ()):
+            if ticks < _NOTABLE_IDLE * self.total_ticks:
+                continue
+            parts = gaps.parts_ticks[:, index]
+            row, sizes = int(parts.argmax()), parts[parts > 0]
+            case = Case(self.ledger, int(gaps.next[row]))
+            text = (
+                f"It is spread over {len(sizes):,} gaps, typically {self.time(float(np.median(sizes)))} each; "
+                f"the largest part, {self.time(parts[row])}, is {percent(parts[row] / ticks)} of it."
+                if len(sizes) > 1
+                else "It is all in one gap."
+            )
+            offset = self.time(gaps.start_ticks[row] - self.trace.span_ticks[0])
+            where = f"The gap of {self.time(gaps.duration_ticks[row])} at {offset}, before {case.name}"
+            state = "shows no kernel" if cause == "missing_data" else "is idle"
+            yield Finding(
+                kind="idle",
+                cause=cause,
+                title=f"The GPU {state} for {self.time(ticks)}: {gap_analysis.meaning(cause)}",
+                text=text,
+                evidence=f"{where}: {gaps.evidence(row)}",
+                advice=gap_analysis.advice(cause, self.trace),
+                cost_ticks=ticks,
+                cost_share=ticks / self.total_ticks,
+                basis=None,
+                device=int(gaps.device[row]),
+                start_ticks=int(gaps.start_ticks[row]),
+                end_ticks=int(gaps.end_ticks[row]),
+                dispatch=case.row,
+                gap=row,
+            )
+
+    def notes(self, *, found_losses: bool) -> Iterator[Finding]:
+        """That occupancy is unknown for much of the time, or else that nothing is wrong with it."""
+        ledger = self.ledger
+        blind = np.isnan(ledger.mean_waves_per_cu) * self.ticks
+        if blind.sum() >= NOTABLE_SHARE * self.ticks.sum():
+            its = ledger.kernel_row == np.bincount(ledger.kernel_row, blind).argmax()
+            case = Case(ledger, int((blind * its).argmax()))
+            told = account(case, Share.UNEXPLAINED)
+            text = f"{percent(blind.sum() / self.ticks.sum())} of the kernel time has no occupancy figure."
+            told = Account(told.title, capitalised(told.evidence), told.advice)
+            yield self._about(case, Share.UNEXPLAINED, told, text, None)
+        elif not found_losses:
+            case = Case(ledger, int((self.ticks * np.isfinite(ledger.mean_waves_per_cu)).argmax()))
+            guessed = ledger.basis[case.row] == MODELLED and not case.traced
+            told = Account(
+                "The launches could fill the GPU" if guessed else "Occupancy is not what holds this run back",
+                f"In {case.label}, {case.name} averages {case.of_slots(case.mean)} ({case.basis}).",
+                "The model cannot see a slow launch or uneven workgroups; a wave trace or counters can."
+                if guessed
+                else "Look at what the waves do: memory traffic, cache hits and the instruction mix.",
+            )
+            text = f"No cause leaves as much as {percent(NOTABLE_SHARE)} of the slot time empty."
+            yield self._about(case, Share.USED, told, text, None)
