@@ -349,4 +349,4 @@ def _counters(tables: _Tables, dispatch_events: Ints) -> Counters:
         "Capture counters for each dispatch with rocprofv3 --pmc.",
         int((~usable).sum()),
     )
-    return summed_counters(dispatch[usable], Labels(names.codes[usable], names.names), rows["value"][usable])
+    return summed_counters(Counters.build(dispatch=dispatch, name=names, value=rows["value"]).take(usable))

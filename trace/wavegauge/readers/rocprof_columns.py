@@ -1,18 +1,20 @@
 """Dispatch and counter columns as rocprof v1 and v2, Omniperf and rocprof-compute spell them."""
 
 import re
+from typing import Protocol
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.columns import MISSING, Floats, Ints, Labels
+from wavegauge.counter_requests import split_instance
 from wavegauge.model import Counters, Dispatches, DispatchFlag
 from wavegauge.readers.passes import Launches
 from wavegauge.readers.source import Context
-from wavegauge.readers.text_table import RuinedTimesError, TextTable
+from wavegauge.readers.text_table import Header, RuinedTimesError
 
 KERNEL = ("kernel_name", "kernelname")
 START = ("start_timestamp", "beginns")
-END = ("end_timestamp", "endns")
+END = ("end_timestamp", "endns", "stop_timestamp")
 _GRID = ("grid_size", "grd")
 _SPELLINGS = {
     "id": ("dispatch_id", "index"),
@@ -35,7 +37,19 @@ _NOT_COUNTERS = frozenset(
 )
 
 
-def read_launches(table: TextTable, source_name: str, context: Context) -> Launches:
+class Cells(Protocol):
+    """A `TextTable`, or the same columns from another kind of file."""
+
+    header: Header
+
+    def __len__(self) -> int: ...
+    def labels(self, *keys: str) -> Labels: ...
+    def ints(self, *keys: str) -> Ints: ...
+    def times(self, *keys: str) -> Ints: ...
+    def floats(self, *keys: str) -> Floats: ...
+
+
+def read_launches(table: Cells, source_name: str, context: Context) -> Launches:
     """One dispatch for each row of the table, in the table's order."""
     sizes = {name: table.ints(*keys) for name, keys in _SPELLINGS.items()}
     device_ids, device = np.unique(table.ints("gpu_id"), return_inverse=True)
@@ -55,7 +69,7 @@ def read_launches(table: TextTable, source_name: str, context: Context) -> Launc
     return Launches(dispatches, tuple(device_ids.tolist()), spans is not None)
 
 
-def read_spans(table: TextTable, source_name: str, context: Context) -> tuple[Ints, Ints] | None:
+def read_spans(table: Cells, source_name: str, context: Context) -> tuple[Ints, Ints] | None:
     """Starts and ends, or None and a diagnostic. A row that lacks either ends before it starts."""
     try:
         start, end = table.times(*START), table.times(*END)
@@ -91,22 +105,18 @@ def workgroup_count(grid: Ints, workgroup_size: Ints) -> Ints:
     return np.where((grid >= 0) & (workgroup_size > 0), -(-grid // np.maximum(workgroup_size, 1)), MISSING)
 
 
-def split_instance(name: str) -> tuple[str, int]:
-    """TCC_HIT[3] is ("TCC_HIT", 3); without brackets the instance is MISSING."""
-    found = re.fullmatch(r"(.*)\[(\d{1,9})\]", name)
-    return (found[1], int(found[2])) if found else (name, MISSING)
+def is_counter(key: str) -> bool:
+    """Any column that is not known to be something else, or a leftover of a join such as obj_3."""
+    return re.sub(r"([_.]\d+|_[xy])+$", "", key) not in _NOT_COUNTERS
 
 
-def counter_columns(table: TextTable) -> dict[str, str]:
-    """Key to name as written, for each column that is a counter and not a leftover of a join (obj_3)."""
-    return {
-        key: name
-        for key, name in zip(table.header.keys, table.header.names, strict=True)
-        if re.sub(r"([_.]\d+|_[xy])+$", "", key) not in _NOT_COUNTERS
-    }
+def counter_columns(table: Cells) -> dict[str, str]:
+    """Key to name as written."""
+    names = zip(table.header.keys, table.header.names, strict=True)
+    return {key: name for key, name in names if is_counter(key)}
 
 
-def wide_counters(table: TextTable) -> Counters:
+def wide_counters(table: Cells) -> Counters:
     """The values of a table with a column a counter. `dispatch` holds its rows; blanks are left out."""
     columns = counter_columns(table)
     if not columns:
@@ -123,7 +133,7 @@ def wide_counters(table: TextTable) -> Counters:
     )
 
 
-def _submissions(table: TextTable) -> Ints | int:
+def _submissions(table: Cells) -> Ints | int:
     try:
         submit = table.times("dispatchns")
     except RuinedTimesError:

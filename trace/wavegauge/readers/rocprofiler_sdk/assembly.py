@@ -108,10 +108,11 @@ def _devices(records: Records, agents: Ints) -> tuple[Device, ...]:
 
 def _launching(calls: HostCalls, correlation: Ints) -> Ints:
     """A record names the innermost traced call: an HSA call inside hipLaunchKernel, when both are traced."""
-    runtime = np.flatnonzero(calls.api.where(lambda api: api in ("hip", "hsa")))
+    runtime = np.flatnonzero(calls.api.where(lambda api: api in ("hip", "hsa")) & (calls.thread != MISSING))
     rows = pick(runtime, launching_calls(calls.take(runtime), correlation))
     missed = (rows == MISSING) & (correlation > 0)
-    rows[missed] = find_rows([calls.correlation], [correlation[missed]])  # Only a library was traced.
+    # Only a library such as RCCL was traced, or threads are unknown and so is nesting.
+    rows[missed] = find_rows([calls.correlation], [correlation[missed]])
     return rows
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Floats, Ints, Labels, column
+from wavegauge.columns import MISSING, Ints, Labels, column
 from wavegauge.model import Copies, Counters, Device, Dispatches, Events, HostCalls, Samples
 from wavegauge.readers.launch_records import launch_sizes
 from wavegauge.readers.passes import group_codes
@@ -70,12 +70,12 @@ def labels_at(labels: Labels, rows: Ints) -> Labels:
     return Labels.coded(np.append(labels.codes, len(labels.names))[rows], (*labels.names, ""))
 
 
-def summed_counters(dispatch: Ints, name: Labels, value: Floats) -> Counters:
-    """Adds up a counter's hardware instances, which the records do not tell apart, as the CSV writer does."""
-    _, first, group = np.unique(group_codes([dispatch, name.codes]), return_index=True, return_inverse=True)
-    totals = np.bincount(group, value, len(first))
-    counters = Counters.build(dispatch=dispatch, name=name).take(first).with_columns(value=totals)
-    return counters.take(np.isfinite(totals))
+def summed_counters(parts: Counters) -> Counters:
+    """Adds up values from hardware units that the records do not tell apart, as the CSV writer does."""
+    codes = group_codes([parts.dispatch, parts.name.codes, parts.instance])
+    _, first, group = np.unique(codes, return_index=True, return_inverse=True)
+    totals = np.bincount(group, parts.value, len(first))
+    return parts.take(first).with_columns(value=totals).take(np.isfinite(totals))
 
 
 def note_waveless_samples(context: Context, count: int) -> None:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from wavegauge.columns import Labels
 from wavegauge.model import Trace
 from wavegauge.readers.related import side_by_side
 from wavegauge.readers.rocprofiler_sdk.assembly import assemble
@@ -132,10 +135,13 @@ def _read(group: Sequence[Process], context: Context) -> Trace:
 def _is_rerun(records: Records, passes: Iterable[Records]) -> bool:
     """Within a merged file: other counters of the same kernels, where another rank would have the same."""
     mine = records.counted
-    return len(records.counters) > 0 and all(
-        set(mine.kernel.tolist())
-        & set((other.kernels if len(other.kernels) else other.counted).kernel.tolist())
-        and set(mine.agent.tolist()) & {*other.kernels.agent.tolist(), *other.counted.agent.tolist()}
-        and set(records.counters.name.tolist()) != set(other.counters.name.tolist())
-        for other in passes
-    )
+    for other in passes:
+        theirs = other.kernels if len(other.kernels) else other.counted
+        same_work = _used(mine.kernel) & _used(theirs.kernel) and np.isin(mine.agent, theirs.agent).any()
+        if not same_work or _used(records.counters.name) in (set(), _used(other.counters.name)):
+            return False
+    return True
+
+
+def _used(labels: Labels) -> set[str]:
+    return {labels.names[code] for code in np.unique(labels.codes)}

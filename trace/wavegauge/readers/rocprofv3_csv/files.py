@@ -1,23 +1,19 @@
 """Tells which CSV files one process wrote. Names suggest it; process ids, threads and times confirm it."""
 
-import csv
-import io
 import math
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from wavegauge.readers.rocprofiler_sdk.glimpse import sample_rows, whole_number
 from wavegauge.readers.rocprofiler_sdk.runs import Process, stem_of
 from wavegauge.readers.rocprofv3_csv.tables import KINDS, File, agent_number, read_processes
 from wavegauge.readers.source import Source
 from wavegauge.readers.text_table import find_header
 
-_GLIMPSE_BYTES = 1 << 17
 _MAX_PAUSE_NS = 3600 * 10**9
 _NOT_WITH = {"kernels": "counter_name", "counters": "timestamp"}
 """A column that marks a file as something else: counters, or streamed counters, which are not read."""
@@ -40,7 +36,11 @@ class _Glimpse:
     saw_end: bool
 
     def values(self, *keys: str) -> frozenset[str]:
-        return frozenset(row[key].strip() for row in self.rows for key in keys if key in row) - {"", "0"}
+        return frozenset(row[key].strip() for row in self.rows for key in keys if key in row) - {""}
+
+    def numbers(self, *keys: str) -> frozenset[int]:
+        """The whole numbers among them, without 0, which stands for none."""
+        return frozenset(filter(None, map(whole_number, self.values(*keys))))
 
     @property
     def role(self) -> str:
@@ -53,20 +53,19 @@ class _Glimpse:
 class _Identity:
     glimpses: tuple[_Glimpse, ...]
     roles: frozenset[str]
-    processes: frozenset[str]
-    threads: frozenset[str]
+    processes: frozenset[int]
+    threads: frozenset[int]
     first_ns: float
     last_ns: float
 
     @classmethod
     def of(cls, glimpse: _Glimpse) -> "_Identity":
-        cells = glimpse.values("start_timestamp", "end_timestamp", "sample_timestamp")
-        times = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 20]
+        times = glimpse.numbers("start_timestamp", "end_timestamp", "sample_timestamp")
         return cls(
             (glimpse,),
             frozenset([glimpse.role]),
-            glimpse.values("process_id"),
-            glimpse.values("process_id", "thread_id"),
+            glimpse.numbers("process_id"),
+            glimpse.numbers("process_id", "thread_id"),
             min(times, default=-math.inf),
             max(times) if times and glimpse.saw_end else math.inf,
         )
@@ -96,7 +95,11 @@ def find_processes(sources: Sequence[Source]) -> Iterator[Process]:
 
 def _folder_processes(sources: Sequence[Source]) -> Iterator[Process]:
     files = sorted(filter(None, map(_recognise, sources)), key=lambda file: list(KINDS).index(file.kind))
-    groups = [_Identity.of(_glimpse(file)) for file in files if file.kind not in ("agents", "summary")]
+    groups = [
+        _Identity.of(_Glimpse(file, _prefix(file.source), *sample_rows(file.source, file.header)))
+        for file in files
+        if file.kind not in ("agents", "summary")
+    ]
     groups = _merge(_merge(groups, by_name=True), by_name=False)
     prefixes = {group.prefix for group in groups}
     agent_files = [file for file in files if file.kind == "agents"]
@@ -176,22 +179,3 @@ def _recognise(source: Source) -> File | None:
 def _prefix(source: Source) -> str | None:
     found = _NAME.fullmatch(source.name)
     return found["prefix"] if found else None
-
-
-def _glimpse(file: File) -> _Glimpse:
-    source, header = file.source, file.header
-    head = source.peek(header.end_byte + _GLIMPSE_BYTES)[header.end_byte :]
-    saw_end = len(head) < _GLIMPSE_BYTES
-    lines = head.splitlines() if saw_end else head.splitlines()[:-1]
-    if not saw_end and not source.is_gzip:
-        with source.path.open("rb") as content:
-            content.seek(-_GLIMPSE_BYTES, os.SEEK_END)
-            lines += content.read().splitlines()[1:]
-        saw_end = True
-    rows = []
-    with suppress(csv.Error):  # Reading the file reports any damage.
-        text = io.StringIO(b"\n".join(lines).decode(errors="replace"))
-        for cells in csv.reader(text, delimiter=header.delimiter):
-            if len(cells) == len(header.keys) and any(cells):
-                rows.append(dict(zip(header.keys, cells, strict=True)))
-    return _Glimpse(file, _prefix(source), rows, saw_end)

@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wavegauge.columns import MISSING, Bools, Ints, Labels, Table
+from wavegauge.counter_requests import split_instance
 from wavegauge.model import Counters, Device, DispatchFlag, HostCalls, SampleFlag
 from wavegauge.readers.passes import group_codes
-from wavegauge.readers.rocprof_columns import read_spans, split_instance
+from wavegauge.readers.rocprof_columns import read_spans
+from wavegauge.readers.rocprofiler_sdk.glimpse import whole_number
 from wavegauge.readers.rocprofiler_sdk.records import (
     CopyRecords,
     EventRecords,
@@ -225,11 +227,8 @@ def _gpus(sheet: _Sheet, launches: Sequence[_Sheet]) -> dict[int, Device]:
         ids = node if numbers <= set(node) and not numbers <= set(logical) else logical
     columns = {key: table.labels(key) for key in table.header.keys}
     return {
-        number: describe_gpu(number, {key: _cell(cells[row]) for key, cells in columns.items()})
+        number: describe_gpu(
+            number, {key: whole_number(cells[row]) or cells[row] for key, cells in columns.items()}
+        )
         for number, row in zip(ids, rows, strict=True)
     }
-
-
-def _cell(text: str) -> int | str:
-    digits = re.sub(r"[.,]0{1,2}$|[\s.,']", "", text)
-    return int(digits) if digits.isdecimal() and len(digits) < 20 else text

@@ -188,8 +188,9 @@ def _counters(process: shapes.Process) -> Counters:
     names = {counter.id.handle: counter.name for counter in process.counters}
     values = [value for record in counted for value in record.records]
     handles = (value.counter_id.handle for value in values)
-    return summed_counters(
-        np.repeat(np.arange(len(counted)), [len(record.records) for record in counted]),
-        Labels.of(names.get(handle) or f"counter {handle}" for handle in handles),
-        np.array([value.value for value in values], np.float64),
+    parts = Counters.build(
+        dispatch=np.repeat(np.arange(len(counted)), [len(record.records) for record in counted]),
+        name=Labels.of(names.get(handle) or f"counter {handle}" for handle in handles),
+        value=np.array([value.value for value in values], np.float64),
     )
+    return summed_counters(parts)
