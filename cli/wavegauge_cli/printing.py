@@ -6,12 +6,14 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import msgspec
 
 from wavegauge.export.spreadsheet import write_csv
 from wavegauge.model import Diagnostic
 
+_NARROWEST_COLUMN = 12
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -46,20 +48,21 @@ def print_text(text: str = "", *, first_prefix: str = "", prefix: str = "") -> N
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, right: Iterable[int] = ()) -> None:
     """Aligned columns; `right` lists those that hold numbers. An empty header prints no heading."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    cells = [[Text(_printable(cell)) for cell in row] for row in rows]
-    table = Table(box=box.SIMPLE_HEAD if header else None, show_header=bool(header), show_edge=False)
-    table.pad_edge = False
+    table = [[_printable(cell).split("\n") for cell in row] for row in (header, *rows) if row]
+    widths = [max(len(line) for cell in column for line in cell) for column in zip(*table, strict=True)]
+    while sum(widths) + 2 * (len(widths) - 1) > _columns() and max(widths) > _NARROWEST_COLUMN:
+        widths[widths.index(max(widths))] -= 1
     numeric = set(right)
-    for position, title in enumerate(header or [""] * len(cells[0] if cells else ())):
-        table.add_column(Text(title), justify="right" if position in numeric else "left", overflow="fold")
-    for row in cells:
-        table.add_row(*row)
-    Console(width=_columns(), highlight=False).print(table)
+    for number, row in enumerate(table):
+        cells = [
+            [part for line in cell for part in ([line] if len(line) <= width else textwrap.wrap(line, width))]
+            for cell, width in zip(row, widths, strict=True)
+        ]
+        for line in zip_longest(*cells, fillvalue=""):
+            padded = (f"{text:{'>' if i in numeric else '<'}{widths[i]}}" for i, text in enumerate(line))
+            print("  ".join(padded).rstrip())
+        if header and not number:
+            print("  ".join("-" * width for width in widths))
 
 
 def warn(diagnostics: Iterable[Diagnostic]) -> None:

@@ -8,11 +8,19 @@ import numpy as np
 
 from wavegauge import intervals
 from wavegauge.columns import MISSING
-from wavegauge.model import Trace, WaveFlag
+from wavegauge.model import Device, Trace, WaveFlag
 from wavegauge.tidy import unit_bounds
 from wavegauge.times import time_keys
 
 HOW_TO_GET_WAVES = "rocprofv3 --att --att-shader-engine-mask 0xFFFFFFFF --kernel-include-regex NAME -- ./app"
+
+
+def how_to_get_waves(device: Device) -> str:
+    return (
+        "add the probe header to the kernel (see wavegauge record --help)"
+        if device.unit == "SM"
+        else HOW_TO_GET_WAVES
+    )
 
 
 def info(trace: Trace) -> dict[str, Any]:

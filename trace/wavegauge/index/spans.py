@@ -36,6 +36,12 @@ class SpanRow:
         has_earlier = (starts[earlier] < rights) & (ends[earlier] > lefts)
         return np.where(has_later, later + first, np.where(has_earlier, earlier + first, MISSING))
 
+    def items_under(self, edges: Ints) -> Ints:
+        positions = self.under(edges)
+        return (
+            np.where(positions == MISSING, MISSING, self.items[positions]) if len(self.items) else positions
+        )
+
     def coverage(self, edges: Ints) -> Floats:
         """The share of each pixel that intervals cover."""
         if not len(self.starts):

@@ -12,6 +12,7 @@ from wavegauge.model import Diagnostic, Trace, tables_of
 from wavegauge.readers.source import Run
 from wavegauge.tidy import tidy
 
+_PROCESS_STEP = 100_000_000
 _THREAD_TRACES = {"thread-trace", "sqtt"}
 _OWN_ZERO = {"nsys-sqlite", "plain-tables", "rgp"}
 """Formats whose times may count from their own start, so that overlap proves nothing."""
@@ -111,6 +112,16 @@ def side_by_side(traces: Sequence[Trace]) -> Trace:
             notes.append(Diagnostic("rank_moved", message, "Do not compare instants between ranks."))
         for name, table in tables_of(trace).items():
             parts[name].append(_moved(table, offsets, shift_ticks, only_device=len(trace.devices) == 1))
+        for name in ("host_calls", "markers"):
+            # Ranks in containers often share a process id, which would mix up their threads.
+            mine: Any = parts[name][-1]
+            if any(
+                np.isin(np.unique(mine.process), np.unique(getattr(t, name).process)).any()
+                for t in traces[:number]
+            ):
+                parts[name][-1] = mine.with_columns(
+                    process=np.maximum(mine.process, 0) + number * _PROCESS_STEP
+                )
         devices += [replace(device, process=device.process or label) for device in trace.devices]
         notes += trace.diagnostics
         offsets = {name: offset + len(getattr(trace, name)) for name, offset in offsets.items()}

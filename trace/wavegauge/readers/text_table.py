@@ -107,7 +107,7 @@ class TextTable:
         values = self._ints(keys, exact=True)
         step = 10 ** (len(str(values.max(initial=0))) - _SPREADSHEET_DIGITS)
         # Many GPU clocks tick in tens of ns, and some in more, so this only warns.
-        if step > 10 and len(values) > 2 and not (values[values != MISSING] % step).any():
+        if step > 10 and not (values[values != MISSING] % step).any() and len(np.unique(values)) > 2:
             self._context.note(
                 "times_rounded",
                 f"every time in {self._source.name} is a multiple of {step:,}. Spreadsheets keep only 15 "

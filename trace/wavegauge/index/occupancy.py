@@ -1,0 +1,151 @@
+"""One device's resident waves, by compute unit and by kind of dispatch, over any pixel edges."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal, Self
+
+import numpy as np
+
+from wavegauge.analysis.ledger.layers import Layers
+from wavegauge.columns import MISSING, Floats, Ints
+from wavegauge.index.levels import Levels
+from wavegauge.index.timeline import Timeline
+from wavegauge.index.units import Units
+from wavegauge.model import Basis, SampleFlag, Trace
+
+_STEPS_PER_WAVE = 64
+"""Means and samples need not be whole, so they are kept in fixed point."""
+_MOST_WAVES_PER_CU = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Occupancy:
+    basis: Basis
+    units: Units
+    series_of_unit: Ints
+    """Which column of `per_unit` each unit shows."""
+    is_model: bool
+    """A series then adds to all those after it: series are counts of CUs, the largest first."""
+    origin_ticks: int
+    unit_steps: float
+    mean_steps: float
+    """The levels' steps in one wave on a unit, and in one wave per CU on the device."""
+    by_unit: Levels
+    by_group: Levels
+    total: Levels
+
+    def per_unit(self, edges: Ints, statistic: Literal["mean", "peak", "lowest"] = "mean") -> Floats:
+        """Waves as [pixel, series]. A model has only means."""
+        edges = edges - self.origin_ticks
+        if statistic == "mean" or self.is_model:
+            values = self.by_unit.means(edges)
+        else:
+            values = self.by_unit.extreme(edges, highest=statistic == "peak").astype(np.float32)
+        if self.unit_steps != 1:
+            values /= self.unit_steps
+        return np.cumsum(values, axis=1, out=values) if self.is_model else values
+
+    def per_group(self, edges: Ints) -> Floats:
+        """Mean waves per CU as [pixel, group]."""
+        return self.by_group.means(edges - self.origin_ticks) / np.float32(self.mean_steps)
+
+    def extreme(self, edges: Ints, *, highest: bool) -> Floats:
+        """Of the device's waves per CU, in each pixel."""
+        return self.total.extreme(edges - self.origin_ticks, highest=highest)[:, 0] / self.mean_steps
+
+    @classmethod
+    def of_waves(cls, trace: Trace, device: int, bounds: Ints, cus: float, groups: Ints) -> Self:
+        """`bounds` parts the device's waves by CU. `groups` has each dispatch's group, and last that of no dispatch."""
+        waves = trace.waves
+        se, cu = waves.se[bounds[:-1]], waves.cu[bounds[:-1]]
+        units, count = Units.seen(trace.devices[device], se, cu), int(groups.max()) + 1
+
+        def parts() -> Iterator[tuple[Ints, Ints, Ints]]:
+            for row, (first, last) in zip(units.rows_of(se, cu), pairwise(bounds), strict=True):
+                kinds = row * count + groups[waves.dispatch[first:last]]
+                yield waves.start_ticks[first:last], waves.end_ticks[first:last], kinds
+
+        kinds = np.arange(len(units) * count)
+        timeline = Timeline.build(parts(), int(bounds[-1] - bounds[0]), len(kinds), trace.span_ticks)
+        ones = np.ones_like(kinds)
+        levels = _levels(timeline, (kinds // count, ones, len(units)), (kinds % count, ones, count))
+        basis: Basis = "modelled" if trace.simulated else "measured"
+        return cls(basis, units, np.arange(len(units)), False, trace.span_ticks[0], 1, cus, *levels)
+
+    @classmethod
+    def of_samples(cls, trace: Trace, device: int, groups: Ints) -> Self | None:
+        """Each sample holds until the next of its CU, but not past the end of a dispatch that it names."""
+        samples, gpu = trace.samples.take(trace.samples.device == device), trace.devices[device]
+        if (samples.cu != MISSING).any():
+            samples = samples.take(samples.cu != MISSING)
+        if not len(samples):
+            return None
+        units = Units.seen(replace(gpu, cus=None), samples.se, samples.cu)
+        row = units.rows_of(samples.se, samples.cu)
+        whole_device = (samples.cu == MISSING) & (samples.flags & SampleFlag.UNKNOWN_CU == 0)
+        waves = np.where(whole_device, samples.waves / (gpu.cus or 1), samples.waves)
+        ends = _held_until(trace, row, samples.time_ticks, samples.dispatch, stacked=whole_device)
+        dispatch = np.where(
+            samples.dispatch == MISSING, _running(trace, device, samples.time_ticks), samples.dispatch
+        )
+        steps = np.rint(np.minimum(waves, 2**24 / len(units)) * _STEPS_PER_WAVE).astype(np.int64)
+        kind, (rows, group, weight) = _kinds(row, groups[dispatch], steps)
+        timeline = Timeline.build([(samples.time_ticks, ends, kind)], len(kind), len(rows), trace.span_ticks)
+        levels = _levels(timeline, (rows, weight, len(units)), (group, weight, int(groups.max()) + 1))
+        basis: Basis = "modelled" if trace.simulated else "sampled"
+        scales = (_STEPS_PER_WAVE, _STEPS_PER_WAVE * len(units))
+        return cls(basis, units, np.arange(len(units)), False, trace.span_ticks[0], *scales, *levels)
+
+    @classmethod
+    def of_layers(cls, trace: Trace, device: int, layers: Layers, basis: Basis, groups: Ints) -> Self:
+        units, turn = Units.dealt(trace.devices[device])
+        sizes, series = np.unique(-layers.cus, return_inverse=True)
+        waves = np.minimum(layers.waves_per_cu, _MOST_WAVES_PER_CU)
+        steps = np.maximum(np.rint(waves * _STEPS_PER_WAVE), 1).astype(np.int64)
+        # Series 0 stays empty, for the units that no layer reaches.
+        kind, (rows, group, weight) = _kinds(series + 1, groups[layers.dispatch], steps)
+        parts = [(layers.start_ticks, layers.end_ticks, kind)]
+        timeline = Timeline.build(parts, len(kind), len(rows), trace.span_ticks)
+        levels = _levels(
+            timeline,
+            (rows, weight, len(sizes) + 1),
+            (group, weight * -sizes[rows - 1], int(groups.max()) + 1),
+        )
+        scales = (_STEPS_PER_WAVE, _STEPS_PER_WAVE * len(units))
+        return cls(basis, units, np.searchsorted(sizes, -turn), True, trace.span_ticks[0], *scales, *levels)
+
+
+def _levels(
+    timeline: Timeline, by_unit: tuple[Ints, Ints, int], by_group: tuple[Ints, Ints, int]
+) -> tuple[Levels, Levels, Levels]:
+    total = Levels.build(timeline, np.zeros_like(by_group[0]), by_group[1], 1)
+    return Levels.build(timeline, *by_unit), Levels.build(timeline, *by_group), total
+
+
+def _kinds(*columns: Ints) -> tuple[Ints, tuple[Ints, ...]]:
+    """A number for each distinct row, and the columns of the distinct rows."""
+    shape = tuple(int(values.max()) + 1 for values in columns)
+    distinct, kind = np.unique(np.ravel_multi_index(columns, shape), return_inverse=True)
+    return kind, np.unravel_index(distinct, shape)
+
+
+def _held_until(trace: Trace, row: Ints, times: Ints, dispatch: Ints, *, stacked: np.ndarray) -> Ints:
+    """Device totals of one instant that name different dispatches add up; other samples replace each other."""
+    ends = np.full(len(times), trace.span_ticks[1])
+    order = np.lexsort((np.where(stacked, dispatch, 0), row))
+    follows = (np.diff(row[order]) == 0) & (np.diff(np.where(stacked, dispatch, 0)[order]) == 0)
+    periods = np.diff(times[order])[follows]
+    if len(periods):
+        ends = np.minimum(ends, times + int(np.median(periods)))
+        ends[order[:-1][follows]] = times[order[1:][follows]]
+    last_ticks = np.append(trace.dispatches.end_ticks, trace.span_ticks[1])[dispatch]
+    return np.asarray(np.maximum(np.minimum(ends, last_ticks), times))
+
+
+def _running(trace: Trace, device: int, times: Ints) -> Ints:
+    """The dispatch that started last before each time, if it still ran."""
+    table = trace.dispatches
+    rows = np.append(np.flatnonzero(table.device == device), MISSING)
+    latest = rows[np.searchsorted(table.start_ticks[rows[:-1]], times, "right") - 1]
+    return np.where(np.append(table.end_ticks, 0)[latest] > times, latest, MISSING)

@@ -1,0 +1,142 @@
+"""The indexes of a whole trace, device by device, from the best evidence that each has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from wavegauge import intervals
+from wavegauge.analysis.dispatch_ceilings import Ceilings
+from wavegauge.analysis.ledger.layers import Layers, layers
+from wavegauge.analysis.ledger.measured import traced_cus
+from wavegauge.analysis.ledger.pieces import BASES
+from wavegauge.columns import MISSING, Bools, Ints
+from wavegauge.index.occupancy import Occupancy
+from wavegauge.index.spans import SpanRow, Spans
+from wavegauge.model import Trace
+from wavegauge.tidy import unit_bounds
+
+_NAMED_KERNELS = 14
+_NAMED_QUEUES = 10
+_CHUNK_ROWS = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Dispatches that no colouring tells apart. Minor kernels and queues are lumped together as MISSING."""
+
+    of_dispatch: Ints
+    """With one more entry, for waves of no dispatch."""
+    kernel: Ints
+    queue: Ints
+    limiter: Ints
+
+    @classmethod
+    def of(cls, trace: Trace, found: Ceilings) -> Self:
+        table = trace.dispatches
+        ticks = table.end_ticks - table.start_ticks + 1
+        kernels, kernel = _largest(table.kernel.codes, ticks, _NAMED_KERNELS)
+        queues, queue = _largest(table.queue, ticks, _NAMED_QUEUES)
+        limiter = np.append(np.where(found.known, found.limiter, MISSING), MISSING) + 1
+        shape = (len(kernels), len(queues), int(limiter.max()) + 1)
+        keys, of_dispatch = np.unique(
+            np.ravel_multi_index((kernel, queue, limiter), shape), return_inverse=True
+        )
+        kernel, queue, limiter = np.unravel_index(keys, shape)
+        return cls(of_dispatch.astype(np.int32), kernels[kernel], queues[queue], limiter - 1)
+
+
+def _largest(values: Ints, ticks: Ints, count: int) -> tuple[Ints, Ints]:
+    """The values with the most time and then MISSING; and each row's place among them, and then MISSING's."""
+    distinct, position = np.unique(values, return_inverse=True)
+    order = np.argsort(-np.bincount(position, ticks, len(distinct)), kind="stable")[:count]
+    place = np.full(len(distinct), len(order))
+    place[order] = np.arange(len(order))
+    return np.append(distinct[order], MISSING), np.append(place[position], len(order))
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceIndex:
+    recorded: Occupancy | None
+    """From waves or samples."""
+    derived: Occupancy | None
+    """From counters or the model, for the dispatches that have neither."""
+    dispatches: Spans
+    modelled: SpanRow
+    """When `derived` rests on the model."""
+    at_most: bool
+    """Some of the model lacks register counts, and so is an upper bound."""
+    unrecorded: SpanRow
+    """When a dispatch runs that `recorded` does not cover."""
+    unknown: SpanRow
+    """When a dispatch runs that has no figure at all."""
+    wave_bounds: Ints
+    """Where the waves of each of its CUs begin in the table, and last where they end."""
+
+    @property
+    def best(self) -> Occupancy | None:
+        return self.recorded or self.derived
+
+
+def index_trace(trace: Trace, groups: Groups, on_progress: Callable[[str], None]) -> tuple[DeviceIndex, ...]:
+    if not trace.has_times:
+        return ()
+    bounds, every_layer = unit_bounds(trace.waves), layers(trace)
+    cus, table = traced_cus(trace, bounds), trace.dispatches
+    with_waves, with_samples = (
+        _named(trace.waves.dispatch, len(table)),
+        _named(trace.samples.dispatch, len(table)),
+    )
+    indexes = []
+    for device in range(len(trace.devices)):
+        on_progress("Indexing occupancy")
+        here, units = table.device == device, np.flatnonzero(trace.waves.device[bounds[:-1]] == device)
+        mine = bounds[units[0] : units[-1] + 2] if len(units) else bounds[:0]
+        if len(units):
+            recorded: Occupancy | None = Occupancy.of_waves(
+                trace, device, mine, cus[device], groups.of_dispatch
+            )
+            # Waves that name no dispatch may be anyone's.
+            covered = with_waves if with_waves[here].any() else here
+        else:
+            recorded = Occupancy.of_samples(trace, device, groups.of_dispatch)
+            covered = with_samples if with_samples[here].any() or recorded is None else here
+        own = every_layer.take((here & ~covered)[every_layer.dispatch])
+        modelled = own.basis == BASES.index("modelled")
+        rows, lacking = np.flatnonzero(here), here & ~covered
+        unknown = lacking & ~_named(own.dispatch, len(table))
+        indexes.append(
+            DeviceIndex(
+                recorded,
+                _derived(trace, device, own, groups),
+                Spans.packed(table.start_ticks[rows], table.end_ticks[rows], rows),
+                _stretches(own.start_ticks[modelled], own.end_ticks[modelled]),
+                bool(own.at_most.any()),
+                _stretches(table.start_ticks[lacking], table.end_ticks[lacking]),
+                _stretches(table.start_ticks[unknown], table.end_ticks[unknown]),
+                mine,
+            )
+        )
+    return tuple(indexes)
+
+
+def _derived(trace: Trace, device: int, own: Layers, groups: Groups) -> Occupancy | None:
+    if not len(own):
+        return None
+    basis = BASES[int(np.bincount(own.basis, own.end_ticks - own.start_ticks).argmax())]
+    return Occupancy.of_layers(trace, device, own, basis, groups.of_dispatch)
+
+
+def _named(rows: Ints, count: int) -> Bools:
+    seen = np.zeros(count + 1, np.bool_)
+    for first in range(0, len(rows), _CHUNK_ROWS):
+        part = rows[first : first + _CHUNK_ROWS]
+        seen[part[np.append(True, part[1:] != part[:-1])]] = True
+    return seen[:MISSING]
+
+
+def _stretches(starts: Ints, ends: Ints) -> SpanRow:
+    lasting = ends > starts
+    starts, ends = intervals.union(starts[lasting], ends[lasting])
+    return SpanRow(starts, ends, np.arange(len(starts)))

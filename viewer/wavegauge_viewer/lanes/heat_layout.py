@@ -1,0 +1,103 @@
+"""Where each CU of a heat map goes, given the height and what is folded or opened."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from wavegauge.columns import Ints
+from wavegauge_viewer.raster import BLANK, SEPARATOR
+
+FOLDED_ENGINE_PX = 13
+OPEN_UNIT_PX = 15
+_MAX_ROW_PX = 18
+
+
+@dataclass(frozen=True)
+class Engine:
+    se: int
+    first: int
+    last: int
+    """Its units, as a slice."""
+    folded: bool
+
+
+@dataclass(frozen=True, eq=False)
+class HeatLayout:
+    """Rows are units, and after them one for each engine, which shows its mean when it is folded."""
+
+    engines: tuple[Engine, ...]
+    opened: Mapping[int, int]
+    """The height of the waves of each opened unit."""
+    height_px: int
+    """For the rows, without the opened waves."""
+
+    @property
+    def unit_count(self) -> int:
+        return self.engines[-1].last
+
+    @cached_property
+    def _plain_rows(self) -> int:
+        return sum(engine.last - engine.first for engine in self.engines if not engine.folded)
+
+    @cached_property
+    def least_px(self) -> int:
+        return max(self._plain_rows, min(self._plain_rows * 4, 48)) + self._folded_px
+
+    @cached_property
+    def _folded_px(self) -> int:
+        return FOLDED_ENGINE_PX * sum(engine.folded for engine in self.engines)
+
+    @cached_property
+    def _separator_px(self) -> int:
+        return int(self.height_px >= self.least_px + len(self.engines) - 1)
+
+    @cached_property
+    def row_px(self) -> float:
+        room_px = self.height_px - self._folded_px - self._separator_px * (len(self.engines) - 1)
+        size_px = room_px / max(self._plain_rows, 1)
+        # Thin rows of unequal height would look like a pattern in the data.
+        return min(size_px, _MAX_ROW_PX) if size_px >= 5 else max(int(size_px), 1)
+
+    @property
+    def used_px(self) -> int:
+        return (
+            round(self.row_px * self._plain_rows)
+            + self._folded_px
+            + self._separator_px * (len(self.engines) - 1)
+        )
+
+    @cached_property
+    def lines(self) -> Ints:
+        """For each pixel from the top: its row, SEPARATOR, or BLANK behind single waves."""
+        lines: list[int] = []
+        done = 0
+        for number, engine in enumerate(self.engines):
+            lines += [SEPARATOR] * (self._separator_px if number else 0)
+            if engine.folded:
+                lines += [self.unit_count + number] * FOLDED_ENGINE_PX
+                continue
+            for unit in range(engine.first, engine.last):
+                size_px = round((done + 1) * self.row_px) - round(done * self.row_px)
+                done += 1
+                lines += [unit] * size_px
+                if unit in self.opened:
+                    lines += [unit] * (OPEN_UNIT_PX - size_px) + [BLANK] * (self.opened[unit] + 4)
+        return np.array(lines, np.int64)
+
+    @cached_property
+    def bands(self) -> dict[int, tuple[int, int]]:
+        """The top and bottom of each row that is shown."""
+        bounds = np.flatnonzero(np.diff(self.lines, prepend=-9, append=-9))
+        return {
+            int(self.lines[top]): (top, end) for top, end in pairwise(bounds.tolist()) if self.lines[top] >= 0
+        }
+
+    def band_of(self, number: int) -> tuple[int, int]:
+        engine = self.engines[number]
+        if engine.folded:
+            return self.bands[self.unit_count + number]
+        last = engine.last - 1
+        return self.bands[engine.first][0], self.bands[last][1] + (self.opened.get(last, -4) + 4)

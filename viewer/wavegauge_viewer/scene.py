@@ -1,0 +1,166 @@
+"""Lays the lanes out, paints them, and finds what lies under a point."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from PySide6.QtCore import QRect, QRectF
+from PySide6.QtGui import QPainter
+
+from wavegauge.errors import WavegaugeError
+from wavegauge_viewer.lanes.base import FOLDED_PX, GUTTER_PX, Frame, Hit, Lane
+from wavegauge_viewer.lanes.catalogue import lanes_of
+from wavegauge_viewer.lanes.counters import CounterLane
+from wavegauge_viewer.qt import colour
+from wavegauge_viewer.stage import Stage
+from wavegauge_viewer.state import Selection, ViewState
+
+RIGHT_MARGIN_PX = 10
+_OCCUPANCY_SHARE = 0.12
+
+
+class Scene:
+    """A stage's lanes. Making one indexes them, so the window does it on a worker."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self._lanes = lanes_of(stage)
+        self._counter_lanes = lru_cache(maxsize=64)(self._make_counter_lanes)
+
+    def lanes(self, state: ViewState) -> list[Lane]:
+        """Those that are shown, in order, the pinned ones first."""
+        lanes = []
+        for lane in self._lanes:
+            if lane.kind == "cus":
+                extra = (each for name in state.counter_lanes for each in self._counter_lanes(name))
+                lanes += [each for each in extra if (each.run, each.device) == (lane.run, lane.device)]
+            lanes.append(lane)
+        # Lanes that the saved order does not know keep their places.
+        rank = {key: position for position, key in enumerate(state.lane_order)}
+        ordered = iter(sorted((lane for lane in lanes if lane.key in rank), key=lambda lane: rank[lane.key]))
+        lanes = [next(ordered) if lane.key in rank else lane for lane in lanes]
+        shown = (lane for lane in lanes if lane.kind not in state.hidden_kinds)
+        return sorted(shown, key=lambda lane: lane.key not in state.pinned)
+
+    def require_counter(self, name: str) -> None:
+        """Raises the error, with its near matches, of a name that no run has."""
+        if not self._counter_lanes(name):
+            self.stage.documents[0].counters.values(name)
+            raise WavegaugeError(
+                f"{name} has no value on this timeline; `wavegauge counters` says what it lacks"
+            )
+
+    def _make_counter_lanes(self, name: str) -> list[Lane]:
+        lanes: list[Lane] = []
+        for run, document in enumerate(self.stage.documents):
+            if document.has_counter(name):
+                lanes += [CounterLane(document, run, device, name) for device in range(len(document.devices))]
+        return lanes
+
+    def heights_px(self, state: ViewState, lanes: list[Lane], room_px: int) -> list[int]:
+        """Heat maps take what room is left, after a little for the occupancy lanes, which get any rest."""
+        fixed = dict(state.heights_px)
+        heights = [lane.natural_height_px(state) for lane in lanes]
+        free = []
+        for position, lane in enumerate(lanes):
+            if lane.is_folded(state):
+                heights[position] = min(heights[position], FOLDED_PX + 4)
+            elif lane.key in fixed:
+                heights[position] = max(
+                    fixed[lane.key], heights[position] if lane.kind == "cus" else FOLDED_PX
+                )
+            else:
+                free.append(position)
+        for kind, share in (("occupancy", _OCCUPANCY_SHARE), ("cus", 1), ("occupancy", 1)):
+            growing = [position for position in free if lanes[position].kind == kind]
+            spare_px = int(max(room_px - sum(heights) - len(lanes), 0) * share)
+            for position in growing:
+                grown_px = lanes[position].grown_height_px(
+                    state, heights[position] + spare_px // len(growing)
+                )
+                heights[position] = max(heights[position], grown_px)
+        return [
+            height_px + (0 if lane.is_folded(state) else lane.extra_height_px(state))
+            for lane, height_px in zip(lanes, heights, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    lane: Lane
+    box: QRect
+    """Without the gutter."""
+    visible: QRect
+    """Across the whole width; empty when scrolled out of sight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A scene, laid out in an area for one view state."""
+
+    scene: Scene
+    state: ViewState
+    area: QRect
+    scale: float
+    scroll_px: int = 0
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        stage = self.scene.stage
+        axis = stage.axis(self.state, GUTTER_PX, self.area.width() - GUTTER_PX - RIGHT_MARGIN_PX)
+        return [Frame(stage, run, self.state, axis, self.scale) for run in range(len(stage.documents))]
+
+    @cached_property
+    def placed(self) -> list[Placed]:
+        lanes, area = self.scene.lanes(self.state), self.area
+        placed, top, pinned_bottom = [], area.top(), area.top()
+        for lane, height_px in zip(
+            lanes, self.scene.heights_px(self.state, lanes, area.height()), strict=True
+        ):
+            pinned = lane.key in self.state.pinned
+            box = QRect(
+                GUTTER_PX, top - (0 if pinned else self.scroll_px), self.frames[0].axis.width_px, height_px
+            )
+            window = area if pinned else area.adjusted(0, pinned_bottom - area.top(), 0, 0)
+            placed.append(
+                Placed(lane, box, window.intersected(QRect(0, box.top(), area.width(), height_px + 1)))
+            )
+            top += height_px + 1
+            pinned_bottom = top if pinned else pinned_bottom
+        return placed
+
+    @property
+    def content_px(self) -> int:
+        return sum(each.box.height() + 1 for each in self.placed)
+
+    def paint(self, painter: QPainter) -> None:
+        theme, area = self.frames[0].theme, self.area
+        painter.fillRect(area, colour(theme.surface))
+        painter.save()
+        for each in self.placed:
+            if each.visible.isEmpty():
+                continue
+            frame, box = self.frames[each.lane.run], each.box
+            painter.setClipRect(each.visible)
+            if each.lane.kind != "cus":
+                painter.fillRect(box, colour(theme.background))
+            each.lane.paint(painter, frame, box)
+            each.lane.paint_gutter(painter, frame, box)
+            painter.fillRect(0, box.bottom() + 1, area.width(), 1, colour(theme.line))
+        painter.restore()
+
+    def lane_at(self, y_px: float) -> Placed | None:
+        return next(
+            (each for each in self.placed if each.visible.top() <= y_px <= each.visible.bottom()), None
+        )
+
+    def hit(self, x_px: float, y_px: float) -> Hit | None:
+        each = self.lane_at(y_px)
+        if each is None or x_px > each.box.right() + 1 or (x_px < GUTTER_PX and each.lane.kind != "cus"):
+            return None
+        return each.lane.hit(self.frames[each.lane.run], each.box, x_px, y_px)
+
+    def boxes_of(self, selection: Selection) -> Iterator[tuple[Placed, QRectF]]:
+        for each in self.placed:
+            if found := each.lane.locate(self.frames[each.lane.run], each.box, selection):
+                yield each, found

@@ -1,0 +1,64 @@
+"""What is being looked at, as plain data. The window, pictures and reports all draw one of these."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+ColourBy: TypeAlias = Literal["auto", "kernel", "queue", "limiter", "lifetime"]
+Statistic: TypeAlias = Literal["mean", "peak", "lowest"]
+ShownUnit: TypeAlias = Literal["auto", "ms", "us", "ns", "cycles"]
+ThemeName: TypeAlias = Literal["light", "dark"]
+LaneKind: TypeAlias = Literal[
+    "headings", "markers", "host", "queues", "copies", "events", "idle", "occupancy", "counters", "cus"
+]
+SelectionKind: TypeAlias = Literal[
+    "dispatches", "gaps", "waves", "host_calls", "copies", "markers", "events", "kernel"
+]
+Ticks: TypeAlias = Annotated[float, Meta(ge=-1e18, le=1e18)]
+Range: TypeAlias = tuple[Ticks, Ticks]
+"""From the first record of the first run."""
+
+
+class Selection(Struct, frozen=True):
+    kind: SelectionKind
+    run: int
+    row: int
+    """In the table that `kind` names; for a kernel, its code."""
+
+
+class Anchor(Struct, frozen=True):
+    """A dispatch, named so that it can be found in another run."""
+
+    kernel: str
+    occurrence: Annotated[int, Meta(ge=0)] = 0
+
+
+class Bookmark(Struct, frozen=True):
+    range_ticks: Range
+    note: str = ""
+
+
+class ViewState(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    range_ticks: Range | None = None
+    """None is the whole trace."""
+    theme: ThemeName = "light"
+    time_unit: ShownUnit = "auto"
+    squeeze_idle: bool = False
+    colour_by: ColourBy = "auto"
+    statistic: Statistic = "mean"
+    show_causes: bool = False
+    show_arrows: bool = False
+    kernel_filter: str = ""
+    hidden_kinds: frozenset[LaneKind] = frozenset()
+    lane_order: tuple[str, ...] = ()
+    toggled: frozenset[str] = frozenset()
+    """Keys of the lanes and engines that are folded, or unfolded where they start out folded."""
+    pinned: frozenset[str] = frozenset()
+    heights_px: tuple[tuple[str, Annotated[int, Meta(ge=1, le=8192)]], ...] = ()
+    open_units: frozenset[str] = frozenset()
+    counter_lanes: tuple[str, ...] = ()
+    counter_overlay: str = ""
+    align_on: Anchor | None = None
+    selection: Selection | None = None
+    measured_ticks: Range | None = None
+    bookmarks: tuple[Bookmark, ...] = ()
