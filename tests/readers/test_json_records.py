@@ -85,3 +85,10 @@ def test_a_stream_reads_what_profilers_write_though_it_is_not_json(tmp_path):
 def test_deep_nesting_is_refused(read, tmp_path):
     with pytest.raises(WavegaugeError, match="nests deeper"):
         read(saved(tmp_path, b'{"records": [{"x": ' + b"[" * 100_000), Context())
+
+
+def test_a_document_reads_past_a_bare_nan(tmp_path):
+    content = b'{"mean": NaN, "most":-Infinity, "records": [{"id": 1, "name": "k"}]}'
+    context = Context()
+    assert whole(saved(tmp_path, content), context) == [Record(1, "k")]
+    assert not context.diagnostics

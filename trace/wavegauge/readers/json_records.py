@@ -134,7 +134,9 @@ class RecordStream(Generic[T]):
         if self._buffer[:first].strip(b", \t\r\n"):
             return None
         try:
-            batch: list[T] = self._many.decode(b"[%b]" % memoryview(self._buffer)[first : cut.end()])
+            batch: list[T] = self._many.decode(
+                b"".join((b"[", memoryview(self._buffer)[first : cut.end()], b"]"))
+            )
         except _FAULTS:
             return None
         self._drop(cut.end())

@@ -3,8 +3,8 @@
 import decimal
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
+from itertools import count, repeat
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -109,13 +109,9 @@ def _columns(group: str, events: list[_Event], codes: dict[str, int]) -> Columns
 
 
 def _nanoseconds(microseconds: Sequence[Any]) -> Ints:
-    def exact(values: Iterable[decimal.Decimal]) -> Ints:
-        thousand = decimal.Decimal(1000)
-        with decimal.localcontext(_ARITHMETIC):
-            return np.array([round(value * thousand) for value in values], np.int64)
-
     try:
-        return exact(microseconds)
+        exact = map(_ARITHMETIC.multiply, microseconds, repeat(decimal.Decimal(1000)))
+        return np.fromiter(map(decimal.Decimal.__round__, exact), np.int64, len(microseconds))
     except (TypeError, ValueError, OverflowError):
         if len(microseconds) == 1:
             return np.array([_MAX_NS])
@@ -132,5 +128,7 @@ def _ids(cells: Sequence[Any]) -> Ints:
 
 def _axes(cells: Sequence[Any]) -> Ints:
     """One row of x, y and z for each cell."""
+    if not any(cells):
+        return np.full((len(cells), 3), MISSING)
     flat = [size for cell in cells for size in (cell if type(cell) is list and len(cell) == 3 else _NO_AXES)]
     return integers([size if type(size) is int else MISSING for size in flat])[0].reshape(-1, 3)

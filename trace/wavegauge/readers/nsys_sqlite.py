@@ -106,7 +106,7 @@ class _Report:
         columns = self._kernels
         grid, block = ([columns[f"{size}{axis}"] for axis in "XYZ"] for size in ("grid", "block"))
         static, dynamic = columns["staticSharedMemory"], columns["dynamicSharedMemory"]
-        name_ids = np.where(
+        name_ids: Ints = np.where(
             columns["demangledName"] == MISSING, columns["shortName"], columns["demangledName"]
         )
         return Dispatches.build(

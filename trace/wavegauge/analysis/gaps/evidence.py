@@ -39,9 +39,10 @@ class Witness:
             "unknown": self._unknown,
         }
 
-    def tell(self, row: int, parts: dict[str, int]) -> str:
+    def tell(self, row: int, start: int, end: int, parts: dict[str, int]) -> str:
         """`parts` has the largest first."""
-        start, end = self._facts.start_ticks.item(row), self._facts.end_ticks.item(row)
+        if len(parts) == 1:
+            return self._tellers[next(iter(parts))](row, start, end)
         least = min(_WORTH_TELLING * (end - start), max(parts.values()))
         told = [cause for cause in parts if parts[cause] >= least]
         told.sort(key="unknown".__eq__)  # It ends in a command, which nothing should follow.

@@ -50,7 +50,8 @@ class TimeSet:
 
     def _ticks_before(self, times: Ints) -> Ints:
         last = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
-        return self._running_ticks[last] - (self.ends[last] - times.clip(self.starts[last], self.ends[last]))
+        ends = self.ends[last]
+        return np.subtract(self._running_ticks[last], ends - times.clip(self.starts[last], ends))
 
     @cached_property
     def _running_ticks(self) -> Ints:

@@ -36,7 +36,7 @@ class Gaps:
     norms: dict[int, Norms]
     """By device."""
     diagnostics: tuple[Diagnostic, ...]
-    _witness: Witness
+    witness: Witness
 
     def __len__(self) -> int:
         return len(self.cause)
@@ -56,12 +56,15 @@ class Gaps:
 
     def parts(self, row: int) -> dict[str, int]:
         """The causes that have a share of one gap, the largest first."""
+        cause, duration = self.cause.item(row), self.duration_ticks.item(row)
+        if self.parts_ticks.item(row, cause) == duration:
+            return {CAUSES[cause]: duration}
         found = [pair for pair in zip(CAUSES, self.parts_ticks[row].tolist(), strict=True) if pair[1]]
-        return dict(sorted(found, key=lambda pair: -pair[1]) if len(found) > 1 else found)
+        return dict(sorted(found, key=lambda pair: -pair[1]))
 
     def evidence(self, row: int) -> str:
         """Sentences that name the records behind one gap's causes."""
-        return self._witness.tell(row, self.parts(row))
+        return self.witness.tell(row, self.start_ticks.item(row), self.end_ticks.item(row), self.parts(row))
 
     def largest(self, count: int, cause: str | None = None) -> list[int]:
         """The rows of the longest gaps, or of those with the largest part of one cause."""
@@ -96,7 +99,7 @@ def find_gaps(trace: Trace) -> Gaps:
         span_ticks=sum(int(table.end_ticks[rows].max() - table.start_ticks[rows[0]]) for rows in by_device),
         norms=norms,
         diagnostics=_diagnostics(trace, norms),
-        _witness=Witness(sources, facts, Clues.concat(clues).take(position), norms),
+        witness=Witness(sources, facts, Clues.concat(clues).take(position), norms),
     )
 
 
