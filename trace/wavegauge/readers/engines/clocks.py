@@ -38,7 +38,8 @@ class Clock:
     def ns(self, cycles: Ints) -> Ints:
         # The limit keeps a wild last segment from overflowing; so long a trace is then refused.
         elapsed = np.clip(self.elapsed(cycles), -_MAX_NS, _MAX_NS)
-        return np.floor(elapsed + 0.5).astype(np.int64) + self.origin_ns
+        rounded: Ints = np.floor(elapsed + 0.5).astype(np.int64)
+        return rounded + self.origin_ns
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ def identify(generation: int | None, around: Surroundings, context: Context, tar
     listed = (gpu for table in around.agent_tables[:1] for gpu in _listed_gpus(table, context))
     agents = {replace(gpu, id=0) for gpu in listed if fits(gpu.target) and target in ("", gpu.target)}
     if len(agents) == 1:
-        return gpus.complete(agents.pop())
+        return replace(gpus.complete(agents.pop()), process=around.process)
     targets = {gpu.target for gpu in agents}
-    return Device(target=targets.pop() if len(targets) == 1 else target)
+    return Device(target=targets.pop() if len(targets) == 1 else target, process=around.process)
 
 
 def describe(

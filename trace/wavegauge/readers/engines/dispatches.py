@@ -61,7 +61,7 @@ def group(
         "The capture names kernels but not dispatches, so a kernel's waves count as a further dispatch after "
         f"each pause of {SPLIT_CYCLES:,} cycles or more. Dispatches that overlap count as one.",
         "The raw .att streams, opened without this folder, record each dispatch.",
-        np.count_nonzero(part[firsts][named]),
+        int((part[firsts][named] > 0).sum()),
     )
     waves = waves.with_columns(dispatch=dispatch)
     return waves.with_columns(workgroup=_workgroups(waves, dispatches)), dispatches

@@ -64,6 +64,12 @@ class Surroundings:
     code_objects: tuple[Source, ...]
     agent_tables: tuple[Source, ...]
 
+    @property
+    def process(self) -> str:
+        """As kernel traces label it. By default rocprofv3 begins a file's name with the process id."""
+        prefix = parse_stream_name(self.streams[0].name)[0].prefix if self.streams else ""
+        return f"process {prefix}" if prefix.isdecimal() else ""
+
     @classmethod
     def of_streams(cls, streams: tuple[Source, ...]) -> "Surroundings":
         folder = streams[0].path.parent.resolve()

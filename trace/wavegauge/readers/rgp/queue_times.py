@@ -33,7 +33,7 @@ def with_queue_times(trace: Trace, contents: Contents, context: Context) -> Trac
     end = np.where(table.kind == _SUBMIT, gpu_ns(table.end_ticks), begin)
     sound = (begin != MISSING) & (end >= begin)
     message = "Queue timings that lack their GPU times, or lie far from the waves, are left out."
-    context.note("queue_timings_unplaced", message, count=np.count_nonzero(~sound))
+    context.note("queue_timings_unplaced", message, count=int((~sound).sum()))
     rows = np.flatnonzero(sound)[np.argsort(begin[sound], kind="stable")]
     table, begin, end = table.take(rows), begin[rows], end[rows]
     submits = table.kind == _SUBMIT

@@ -1,6 +1,7 @@
 """The RDF container of newer AMD drivers: named chunks, perhaps compressed, and an index of them."""
 
 import struct
+from typing import Any
 
 import pyarrow as pa
 
@@ -53,7 +54,7 @@ def read(data: bytes, name: str, context: Context) -> Contents:
     return contents
 
 
-def _index(data: bytes, name: str, context: Context) -> tuple[int, list[tuple[bytes, *tuple[int, ...]]]]:
+def _index(data: bytes, name: str, context: Context) -> tuple[int, list[tuple[Any, ...]]]:
     index_at, index_bytes = struct.unpack_from("<QQ", data.ljust(32, b"\0"), 16)
     if index_bytes > MAX_CHUNKS * _INDEX_ENTRY.size:
         raise WavegaugeError(f"{name} lists more chunks than the limit of {MAX_CHUNKS:,}")

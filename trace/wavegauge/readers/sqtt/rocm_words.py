@@ -63,8 +63,8 @@ def read_map(words: Writes) -> tuple[CodeObjects, int]:
             )
             found.append((word >> 2 or number, address, size, 0 if word & 2 else cycles))
         awaited = None
-    number, address, size, loaded = np.array(found, np.int64).reshape(-1, 4).T
-    return CodeObjects.build(id=number, address=address, size_bytes=size, loaded_cycles=loaded), reference_hz
+    ids, addresses, sizes, loads = np.array(found, np.int64).reshape(-1, 4).T
+    return CodeObjects.build(id=ids, address=addresses, size_bytes=sizes, loaded_cycles=loads), reference_hz
 
 
 def read_clock(words: Writes) -> ClockSamples:

@@ -146,7 +146,7 @@ def _columns(document: _Document, key: str, fields: tuple[str, ...]) -> dict[str
         f"Wave records of shader engine {key} in {document.name} are malformed or out of range. They are "
         "left out, so waves may be missing or unmatched.",
         "Decode the trace again.",
-        skipped + np.count_nonzero(~sound),
+        skipped + int((~sound).sum()),
     )
     # AMD's decoder makes up a start at time 0 for each end whose start it never saw.
     sound &= (columns["time"] != 0) | (columns["kernel_id"] != 0) | (columns["start"] == 0)

@@ -72,7 +72,7 @@ def read_series(
         "unreadable_record",
         f"Counter readings in {source.name} are cut short, malformed or out of range, and are left out.",
         "Decode the trace again.",
-        skipped + np.count_nonzero(~sound),
+        skipped + int((~sound).sum()),
     )
     names = names or [f"counter {number}" for number in range(_MAX_BANKS * _COUNTERS_PER_BANK)]
     number = bank[:, None] * _COUNTERS_PER_BANK + np.arange(_COUNTERS_PER_BANK)
