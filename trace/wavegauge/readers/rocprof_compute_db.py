@@ -149,8 +149,15 @@ def _saved_metrics(
         return SavedMetrics.build()
     # Overviews repeat the names of other tables' metrics, some with another meaning, so they go last.
     found.sort(
-        key=lambda cell: (cell["table"].startswith(("System", "Memory Chart")), channel_order(cell["name"]))
+        key=lambda cell: (
+            cell["table"].startswith(("System", "Memory Chart")),
+            channel_order(cell["name"]) if cell["channel"] != MISSING else 0,
+        )
     )
+    first_table: dict[str, str] = {}
+    for cell in found:
+        if cell["table"] and first_table.setdefault(cell["name"], cell["table"]) != cell["table"]:
+            cell["name"] += f" ({cell['table'].rpartition(': ')[2]})"
     return SavedMetrics.build(**{key: [cell[key] for cell in found] for key in found[0]})
 
 

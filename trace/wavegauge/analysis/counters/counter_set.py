@@ -116,7 +116,8 @@ class CounterSet:
 
     @cached_property
     def _saved(self) -> Saved:
-        return Saved(self.trace, self.definitions.metrics)
+        definitions = self.definitions
+        return Saved(self.trace, (m for m in definitions.metrics if not definitions.is_per_channel(m)))
 
     def _chosen(self, rows: Ints | None) -> Bools | slice:
         return slice(None) if rows is None else np.isin(self.store.rows, rows)

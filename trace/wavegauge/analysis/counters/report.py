@@ -10,7 +10,7 @@ import numpy as np
 from wavegauge.analysis.counters.counter_set import CounterSet
 from wavegauge.analysis.counters.flags import FLAG_TEXT
 from wavegauge.analysis.counters.results import ChannelTable
-from wavegauge.analysis.counters.store import Store, counter_key
+from wavegauge.analysis.counters.store import INTEGRAL, Store, counter_key
 from wavegauge.analysis.overrides import matching_kernels
 from wavegauge.columns import MISSING, Ints
 from wavegauge.counter_requests import split_instance, summarise_names
@@ -117,7 +117,7 @@ def _not_recorded(requested: list[str], trace: Trace, store: Store) -> list[str]
     wanted: dict[str, list[str]] = defaultdict(list)
     for name in dict.fromkeys(requested):
         wanted[counter_key(split_instance(name)[0])].append(name)
-    recorded = {counter_key(name) for name in trace.counters.name.names} & {"SQ_ACCUM_PREV_HIRES"}
+    recorded = {counter_key(name) for name in trace.counters.name.names} & {INTEGRAL}
     absent = []
     for key, names in wanted.items():
         present = store.instances(key) | ({MISSING} if key in recorded or key in store.names else set())

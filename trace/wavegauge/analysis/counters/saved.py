@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from wavegauge.analysis.counters.definitions import Metric
 from wavegauge.analysis.counters.flags import Flag, flag_names
 from wavegauge.analysis.counters.results import ChannelTable, Summary, Values
 from wavegauge.columns import MISSING, Ints
+from wavegauge.counter_requests import MAX_INSTANCE
 from wavegauge.model import Trace
 
-_SAVED = flag_names(Flag.SAVED)
+_STATISTICS = ("avg", "min", "max", "median", "std_dev", "peak")
 _WHOLE_RUN = ""
 
 _ByKernel = dict[str, dict[str, float]]
@@ -36,6 +38,8 @@ class Saved:
         for name, title, unit, kernel, statistic, channel, value in zip(
             *(c.tolist() for c in columns), strict=True
         ):
+            if (statistic or "avg") not in _STATISTICS or not MISSING <= channel <= MAX_INSTANCE:
+                continue
             if channel == MISSING:
                 self._metrics[name, title, unit][kernel][statistic or "avg"] = value
             else:
@@ -57,42 +61,19 @@ class Saved:
 
     def summaries(self, rows: Ints | None) -> list[Summary]:
         weights = self._weights(rows)
-        found, seen = [], set()
+        count = len(self._trace.dispatches if rows is None else rows)
+        found = []
         for (name, title, unit), by_kernel in self._metrics.items():
-            figures = _combined(by_kernel, weights)
-            # The first of a name is the one that means the same as ours: the reader puts it first.
-            known = (
-                Metric(name, (), title) if name in seen else self._known.get(name, Metric(name, (), title))
-            )
-            seen.add(name)
-            over = known.is_share or unit == "Pct"
-            flags = Flag.SAVED | (
-                Flag.OVER_100_PERCENT if over and figures.get("max", figures.get("avg", 0)) > 100 else 0
-            )
-            if "avg" in figures:
-                count = len(self._trace.dispatches) if rows is None else len(rows)
+            figures: dict[str, Any] = _combined(by_kernel, weights)
+            known = self._known.get(name, Metric(name, (), title))
+            if figures:
+                flags = _flags(unit, figures.get("max", figures["avg"]))
+                about: dict[str, Any] = {"limiter": known.limiter, "meaning": known.meaning}
                 found.append(
-                    Summary(
-                        name,
-                        known.table,
-                        unit,
-                        figures["avg"],
-                        figures.get("min"),
-                        figures.get("max"),
-                        figures.get("median"),
-                        figures.get("std_dev"),
-                        count,
-                        figures.get("peak"),
-                        flag_names(flags),
-                        limiter=known.limiter,
-                        meaning=known.meaning,
-                    )
+                    Summary(name, known.table, unit, **figures, dispatches=count, flags=flags, **about)
                 )
-        order = {
-            title: n
-            for n, title in reversed(list(enumerate(m.table for m in (*self._known.values(), *found))))
-        }
-        return sorted(found, key=lambda summary: order[summary.table])
+        tables = list(dict.fromkeys([*(m.table for m in self._known.values()), *(s.table for s in found)]))
+        return sorted(found, key=lambda summary: tables.index(summary.table))
 
     def channels(self, rows: Ints | None) -> ChannelTable | None:
         if not self._cells:
@@ -105,11 +86,7 @@ class Saved:
             for channel, by_kernel in cells.items():
                 values[channel, position] = _combined(by_kernel, weights).get("avg", np.nan)
         names, units = zip(*self._cells, strict=True)
-        over = [
-            unit.startswith("Pct") and (column > 100).any()
-            for unit, column in zip(units, values.T, strict=True)
-        ]
-        flags = tuple(flag_names(Flag.SAVED | Flag.OVER_100_PERCENT) if each else _SAVED for each in over)
+        flags = tuple(map(_flags, units, np.nanmax(values, axis=0, initial=0)))
         return ChannelTable(names, units, flags, values)
 
     def _weights(self, rows: Ints | None) -> dict[str, int]:
@@ -121,12 +98,16 @@ class Saved:
         return {name: int(count) for name, count in zip(kernels.names, counts, strict=True) if count}
 
 
+def _flags(unit: str, most: float) -> tuple[str, ...]:
+    return flag_names(Flag.SAVED | (Flag.OVER_100_PERCENT if unit.startswith("Pct") and most > 100 else 0))
+
+
 def _combined(by_kernel: _ByKernel, weights: dict[str, int]) -> dict[str, float]:
     parts = [
         (by_kernel[k], n) for k, n in weights.items() if np.isfinite(by_kernel.get(k, {}).get("avg", np.nan))
     ]
     if len(parts) < 2:
-        return parts[0][0] if parts else {}
+        return {key: value for part, _ in parts for key, value in part.items() if np.isfinite(value)}
     figures = {"avg": sum(part["avg"] * count for part, count in parts) / sum(count for _, count in parts)}
     for statistic, pick in (("min", min), ("max", max), ("peak", max)):
         if all(statistic in part for part, _ in parts):

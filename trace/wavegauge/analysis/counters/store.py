@@ -20,8 +20,8 @@ from wavegauge.model import Trace
 
 Bits: TypeAlias = NDArray[np.uint8]
 
-_LEVEL = re.compile(r"SQ_(LEVEL_WAVES|INST_LEVEL_[A-Z]+|IFETCH_LEVEL)")
-_INTEGRAL = "SQ_ACCUM_PREV_HIRES"
+LEVEL = re.compile(r"SQ_(LEVEL_WAVES|INST_LEVEL_[A-Z]+|IFETCH_LEVEL)")
+INTEGRAL = "SQ_ACCUM_PREV_HIRES"
 # The clock may boost a little past the listed one, and a timestamp is not exact.
 _OVERHEAD_RATIO = 1.25
 # Partial workgroups lower the count and context switches raise it; the known faults halve or double it.
@@ -155,14 +155,14 @@ class Store:
 
     def _name_integrals(self) -> None:
         """SQ_ACCUM_PREV_HIRES integrates the level counter listed before it, which itself reads 0."""
-        levels = [key for key in self._members if _LEVEL.fullmatch(key)]
-        for pass_name in list(self._members.get(_INTEGRAL, ())):
+        levels = [key for key in self._members if LEVEL.fullmatch(key)]
+        for pass_name in list(self._members.get(INTEGRAL, ())):
             mine = [key for key in levels if pass_name in self._members[key]]
             if len(mine) == 1:
                 self.names.setdefault(f"{mine[0]}_ACCUM", f"{mine[0]}_ACCUM")
-                self._members[f"{mine[0]}_ACCUM"][pass_name] = self._members[_INTEGRAL].pop(pass_name)
-        if not self._members.get(_INTEGRAL):
-            self.names.pop(_INTEGRAL, None)
+                self._members[f"{mine[0]}_ACCUM"][pass_name] = self._members[INTEGRAL].pop(pass_name)
+        if not self._members.get(INTEGRAL):
+            self.names.pop(INTEGRAL, None)
 
     def _checked(self, name: str, pass_name: str, values: Floats, flags: Bits) -> Reading:
         if is_listed(name, "never_zero"):

@@ -1,0 +1,102 @@
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from wavegauge.counter_requests import summarise_names
+from wavegauge.export.plain_tables import require_empty
+from wavegauge.outputs import whole_output
+from wavegauge_cli.printing import add_format_arguments, print_json, print_text
+from wavegauge_sampler.planning import inputs, plan
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names",
+        nargs="+",
+        metavar="COUNTER",
+        help="a counter (SQ_WAVES, 'TCC_HIT[0..31]'), a metric ('Wavefront Occupancy'), a preset (occupancy, "
+        "spi, l2), or a file of pmc: lines to check and repack",
+    )
+    parser.add_argument("--gpu", required=True, help="a product such as MI300X, or a target such as gfx942")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="write the profilers' input files here"
+    )
+    parser.add_argument(
+        "--spi-slots", type=int, metavar="N", help="SPI counters in a pass; old ROCm allows 2"
+    )
+    parser.add_argument("--metrics", type=Path, metavar="FILE", help="a TOML file of your own metrics")
+    add_format_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    found = plan(args.gpu, args.names, spi_slots=args.spi_slots, metrics_file=args.metrics)
+    if args.output:
+        require_empty(args.output)
+        with whole_output(args.output) as folder:
+            folder.mkdir()
+            for name, text in found["files"].items():
+                (folder / name).write_text(text, "utf-8")
+    if args.json:
+        print_json(found)
+        return
+    # Everything but the pmc: lines is a comment, so that the output is itself a request.
+    for request in found["requests"]:
+        _print_request(request, found["limits"])
+    count = len(found["passes"])
+    _comment(
+        f"Plan for {found['target']}: {_passes(count)}" + (", the fewest possible" if found["fewest"] else "")
+    )
+    for number, each in enumerate(found["passes"], start=1):
+        _print_pass(number, each, summarise_names(each["counters"]), found["limits"])
+        if each["metrics"]:
+            _comment(f"Gives: {'; '.join(each['metrics'])}", indent=4)
+    for note in found["notes"]:
+        _comment(f"Note: {note}")
+    if args.output:
+        _print_commands(args.output, found["files"])
+        return
+    if inputs.DEFINITIONS in found["files"]:
+        _comment("rocprofv3 needs definitions for some of these names, and rocprof spells them otherwise.")
+    _comment("Add -o DIR to write the input files and see the commands.")
+    print(found["files"][inputs.ROCPROFV3], end="")
+
+
+def _print_request(request: dict[str, Any], limits: dict[str, int]) -> None:
+    names = sum(each["names"] for each in request["passes"])
+    _comment(f"{request['file']}: {_passes(len(request['passes']))}, {names:,} names")
+    for number, each in enumerate(request["passes"], start=1):
+        _print_pass(number, each, each["counters"], limits)
+    for problem in request["problems"]:
+        _comment(f"Problem: {problem}", indent=2)
+    if not request["problems"]:
+        _comment("Every pass fits.", indent=2)
+    print("#")
+
+
+def _print_pass(number: int, each: dict[str, Any], names: list[str], limits: dict[str, int]) -> None:
+    used = (f"{block} {count} of {limits.get(block, 1)}" for block, count in each["blocks"].items())
+    _comment(f"Pass {number}: {', '.join(used)}", indent=2)
+    _comment(" ".join(names), indent=4)
+
+
+def _print_commands(folder: Path, files: dict[str, str]) -> None:
+    def path(name: str) -> str:
+        return shlex.quote(str(folder / name))
+
+    defined = inputs.DEFINITIONS in files
+    extra = f" -E {path(inputs.DEFINITIONS)}" if defined else ""
+    _comment(
+        "Collect with rocprofv3" + (f" (before ROCm 7, take {inputs.DEFINITIONS_ROCM6}):" if defined else ":")
+    )
+    print(f"rocprofv3 -i {path(inputs.ROCPROFV3)}{extra} --kernel-trace --output-format csv -d out -- ./app")
+    _comment("or with rocprof (on MI300, rocprofv2):")
+    print(f"rocprof -i {path(inputs.ROCPROF)} --timestamp on -o results.csv ./app")
+
+
+def _passes(count: int) -> str:
+    return f"{count} pass{'es' * (count != 1)}"
+
+
+def _comment(text: str, indent: int = 0) -> None:
+    print_text(text, first_prefix="# " + " " * indent, prefix="# " + " " * (indent + 2))
