@@ -14,7 +14,6 @@ from wavegauge_cli.printing import add_format_arguments, print_csv, print_json, 
 _FULL_FINDINGS = 3
 _BRIEF_FINDINGS = 2
 _KERNELS = 5
-_NAME_CHARACTERS = 28
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -101,7 +100,7 @@ def _kernel_row(kernel: dict[str, Any], unit: TimeUnit, *, whole: bool) -> list[
     level = "?" if most is None else f"{'≤' if mean is None else ''}{number(most)}"
     limiter = "" if ceiling == kernel["slots_per_cu"] else f" {kernel['limiter']}"
     return [
-        name if whole or len(name) <= _NAME_CHARACTERS else f"{name[: _NAME_CHARACTERS - 9]}…{name[-8:]}",
+        name,
         f"{kernel['dispatches']:,}",
         "?" if duration is None else format_ticks(duration, unit),
         "none" if most is None else kernel["basis"],

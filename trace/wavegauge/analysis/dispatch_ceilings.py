@@ -42,7 +42,8 @@ def ceilings(trace: Trace) -> Ceilings:
     for index, device in enumerate(trace.devices):
         rows = np.flatnonzero(table.device == index)
         target = gpus.limits_of(device)
-        notes += _description_notes(device, target, len(rows), has_waves=len(trace.waves) > 0)
+        if not any(note.code == "gpu_unknown" for note in trace.diagnostics):
+            notes += _description_notes(device, target, len(rows), has_waves=len(trace.waves) > 0)
         rows = rows[table.workgroup_size[rows] > 0]
         mine, kernel = table.take(rows), _recorded(trace, rows)
         if target is None:
@@ -126,10 +127,10 @@ def _description_notes(
         what = device.target or device.name
         cause = f"No limits are known for {what}" if what else "The trace does not say which GPU it ran on"
         effect = "" if has_waves else " and no modelled occupancy"
-        return [Diagnostic("unknown_gpu", f"{cause}, so there are no ceilings{effect}.", NAME_THE_GPU)]
+        return [Diagnostic("gpu_unknown", f"{cause}, so there are no ceilings{effect}.", NAME_THE_GPU)]
     if not device.cus and not has_waves:
         message = f"The trace does not say how many {device.unit}s the {device.target} GPU has, "
-        return [Diagnostic("unknown_gpu_size", message + "so there is no modelled occupancy.", NAME_THE_GPU)]
+        return [Diagnostic("gpu_size_unknown", message + "so there is no modelled occupancy.", NAME_THE_GPU)]
     return []
 
 

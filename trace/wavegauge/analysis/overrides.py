@@ -11,6 +11,7 @@ from wavegauge.kernel_names import full_name, short_names
 from wavegauge.model import Device, DispatchFlag, Trace
 
 _MAX_REGISTERS = 4096
+_SETTLED_BY_NAMING = ("gpu_unknown", "wave_slots_assumed")
 
 
 def override(
@@ -27,7 +28,11 @@ def override(
     """
     if gpu is not None:
         named = gpus.find_gpu(gpu)
-        trace = replace(trace, devices=tuple(_renamed(device, named) for device in trace.devices))
+        trace = replace(
+            trace,
+            devices=tuple(_renamed(device, named) for device in trace.devices),
+            diagnostics=tuple(note for note in trace.diagnostics if note.code not in _SETTLED_BY_NAMING),
+        )
     if not registers and not trust_registers:
         return trace
     table = trace.dispatches

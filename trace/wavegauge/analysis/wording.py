@@ -38,3 +38,8 @@ def capitalised(text: str) -> str:
 def sentences(*parts: str | bool | None) -> str:
     """Joins those that are text, so that `condition and "A sentence."` can stand among them."""
     return " ".join(part for part in parts if isinstance(part, str) and part)
+
+
+def quoted(kernel: str) -> str:
+    """Kernels have names such as `hold` and `3 / 0x1700`, which must not read as part of the sentence."""
+    return f"`{kernel}`"

@@ -10,8 +10,8 @@ from wavegauge import gpus
 from wavegauge.analysis.ceiling import LIMITERS, Kernel
 from wavegauge.analysis.dispatch_ceilings import kernel_of
 from wavegauge.analysis.ledger.accounts import Ledger
-from wavegauge.analysis.ledger.pieces import BASES
-from wavegauge.analysis.wording import number
+from wavegauge.analysis.ledger.pieces import BASES, Share, divide
+from wavegauge.analysis.wording import number, quoted
 from wavegauge.columns import MISSING
 from wavegauge.gpus import Target
 from wavegauge.model import Device, known
@@ -33,7 +33,7 @@ class Case:
         self.ledger, self.trace, self.row = ledger, ledger.trace, row
         self.device: Device = ledger.trace.devices[table.device[row]]
         self.unit = self.device.unit
-        self.name = ledger.kernel_labels[ledger.kernel_row[row]]
+        self.name = quoted(ledger.kernel_labels[ledger.kernel_row[row]])
         self.basis = BASES[ledger.basis[row]]
         self.shares = ledger.shares[row]
         self.start_ticks, self.end_ticks = int(table.start_ticks[row]), int(table.end_ticks[row])
@@ -81,15 +81,31 @@ class Case:
     def mean_life_ticks(self) -> float:
         return float(self.waves.life_sum_ticks / self.waves.waves)
 
+    def slot_ticks_per_wave(self, share: Share) -> float:
+        """A share's slot time, spread over the waves: comparable with a wave's life."""
+        return float(self.shares[share] * self.slots * self.cus * self.duration_ticks / self.waves.waves)
+
+    @cached_property
+    def ramp_part(self) -> float:
+        """How much of the `launch_rate` share lies before the first wave ended."""
+        pieces = self.ledger.pieces.take(np.flatnonzero(self.ledger.pieces.dispatch == self.row))
+        lost = divide(pieces, self.ledger.room)[0][Share.LAUNCH_RATE] * pieces.weight
+        return float(lost[pieces.start_ticks < self.waves.first_end_ticks].sum() / max(lost.sum(), 1e-12))
+
     @property
-    def fill_ticks(self) -> float | None:
-        """How long the first ramp took, or at its pace would have taken, to reach the ceiling."""
-        took = float(self.waves.ramp_end_ticks) - float(self.waves.first_start_ticks)
-        reach = np.fmin(self.ledger.room.asked[self.row], self.ledger.room.least_ceiling[self.row])
-        # A ramp of less than a wave per CU is too short to give a pace.
-        if took <= 0 or self.waves.ramp_waves < self.cus:
-            return None
-        return took * max(1.0, float(reach * self.cus / self.waves.ramp_waves))
+    def needed_pace(self) -> float:
+        """Starts per CU in a thousand ticks that would keep the ceiling filled (Little's law)."""
+        return 1000 * float(self.ledger.room.least_ceiling[self.row]) / max(self.mean_life_ticks, 1)
+
+    @property
+    def refill_pace(self) -> float:
+        """Starts per CU in a thousand ticks, from the first end to the last start."""
+        ticks = max(self.waves.last_start_ticks - self.waves.first_end_ticks, 1)
+        return float(1000 * (self.waves.waves - self.waves.ramp_waves) / self.cus / ticks)
+
+    @property
+    def pace_unit(self) -> str:
+        return f"per {self.unit} every {'us' if self.trace.time_unit == 'ns' else '1,000 cycles'}"
 
     @property
     def label(self) -> str:

@@ -3,7 +3,7 @@
 import math
 
 from wavegauge.analysis.findings.case import Account, Case
-from wavegauge.analysis.findings.losses import LOSSES, ceiling_sentence, next_step
+from wavegauge.analysis.findings.losses import ceiling_sentence, loss, next_step
 from wavegauge.analysis.findings.unknowns import unexplained
 from wavegauge.analysis.ledger.accounts import Ledger
 from wavegauge.analysis.ledger.pieces import SHARES, Share
@@ -11,11 +11,11 @@ from wavegauge.analysis.wording import capitalised, percent, sentences
 
 SHARE_MEANINGS = {
     "used": "holding the kernel's waves",
-    "ceiling": "out of reach of the kernel's resources",
+    "ceiling": "out of the kernel's reach",
     "grid": "never asked for, since all waves fit at once",
-    "uneven_workgroup": "held for workgroups whose other waves still ran",
-    "launch_rate": "free while workgroups waited to start",
-    "tail": "free after the last workgroup had started",
+    "uneven_workgroup": "held for unfinished workgroups",
+    "launch_rate": "free with workgroups waiting to start",
+    "tail": "free after the last workgroup's start",
     "other_kernels": "taken by other kernels",
     "unexplained": "beyond what this input can tell",
     "idle": "free because no kernel was running",
@@ -25,7 +25,7 @@ NOTABLE_SHARE = 0.03
 
 
 def account(case: Case, share: Share) -> Account:
-    return unexplained(case) if share == Share.UNEXPLAINED else LOSSES[share](case)
+    return unexplained(case) if share == Share.UNEXPLAINED else loss(case, share)
 
 
 def describe_dispatch(ledger: Ledger, row: int) -> list[str]:
@@ -43,6 +43,6 @@ def describe_dispatch(ledger: Ledger, row: int) -> list[str]:
         best_case = "" if case.traced or case.basis != "modelled" else " The model is the best case, though."
         return [*paragraphs, f"{percent(case.shares[Share.USED])} of its slot time was used.{best_case}"]
     told = account(case, share)
-    loss = f"{percent(case.shares[share])} of its slot time was {SHARE_MEANINGS[SHARES[share]]}."
+    lost = f"{percent(case.shares[share])} of its slot time was {SHARE_MEANINGS[SHARES[share]]}."
     advice = told.advice.removeprefix(next_step(case)).strip() if share == Share.CEILING else told.advice
-    return [*paragraphs, f"{loss} {capitalised(told.evidence)}", advice]
+    return [*paragraphs, f"{lost} {capitalised(told.evidence)}", advice]

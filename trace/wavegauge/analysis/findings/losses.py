@@ -1,6 +1,8 @@
 """For each reason why slots were empty: what shows it in one dispatch, and what to try."""
 
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from wavegauge.analysis.findings.case import Account, Case
 from wavegauge.analysis.ledger.pieces import Share
@@ -8,8 +10,33 @@ from wavegauge.analysis.occupancy import arithmetic, next_steps, resource_text, 
 from wavegauge.analysis.wording import capitalised, counted, number, percent, sentences
 
 _STRAGGLER_RATIO = 3
+_OUTRUN = 0.8
 _SHORT_KERNEL_NS = 10_000
 _NOT_A_PROMISE = "More waves help only a kernel that waits on latency"
+_NOT_THE_USERS = (
+    (
+        re.compile(r"\b[nr]ccl|mscclKernel"),
+        "This is a collective: it takes few waves on purpose, and its time includes waiting for other ranks. "
+        "Overlap it with computation, or look for the rank that arrives late.",
+    ),
+    (
+        re.compile(r"__amd_rocclr_"),
+        "This is the runtime's own copy or fill kernel, so only fewer and larger copies change it.",
+    ),
+    (
+        re.compile(r"^Cijk_|^(volta|turing|ampere|cudnn|nvjet)_|^sm\d+_xmma|cutlass"),
+        "This is a library's tiled kernel, which trades waves for registers and tile memory on purpose. Judge "
+        "it by its throughput; another tile from the library's tuning, or a larger batch, is what can change it.",
+    ),
+)
+"""Kernels whose launch their user does not choose, with advice that takes the place of the usual."""
+
+
+def loss(case: Case, share: Share) -> Account:
+    """The evidence starts in lower case, to follow "In dispatch 7, "."""
+    told, name = _LOSSES[share](case), case.trace.dispatches.kernel[case.row]
+    special = (advice for pattern, advice in _NOT_THE_USERS if pattern.search(name))
+    return told if share == Share.OTHER_KERNELS else replace(told, advice=next(special, told.advice))
 
 
 def ceiling_sentence(case: Case) -> str:
@@ -29,7 +56,7 @@ def next_step(case: Case) -> str:
 
 def _ceiling(case: Case) -> Account:
     assert case.target is not None and case.bound is not None
-    verb = "holds" if case.limiter == "lds" else "hold"
+    verb = "limits" if case.limiter == "lds" else "limit"
     bound = ("" if case.ceiling else "at most ") + case.of_slots(case.bound)
     title = f"{resource_text(case.target, case.kernel, case.limiter)} {verb} {case.name} to {bound}"
     evidence = sentences(
@@ -63,8 +90,8 @@ def _grid(case: Case) -> Account:
         )
     else:
         evidence = (
-            f"the {counted(case.cus, case.unit)} seen ran {counted(case.waves.waves, 'wave')} in all, "
-            f"which fit at once in their {case.cus * case.slots:,.0f} slots."
+            f"{counted(case.waves.waves, 'wave')} ran in all, on {counted(case.cus, case.unit)} with "
+            f"{case.cus * case.slots:,.0f} slots."
         )
     held_down = case.bound is not None and case.bound < case.slots
     if case.bound is not None and held_down and asked > 0.75 * case.bound:
@@ -84,92 +111,90 @@ def _grid(case: Case) -> Account:
     )
     return Account(
         f"{case.name} launches too few waves to fill the GPU",
-        sentences(evidence, held_down and f"Whatever the grid, {_lowered(ceiling_sentence(case))}."),
+        sentences(
+            evidence,
+            held_down and f"Whatever the grid, {_lowered(ceiling_sentence(case))}.",
+            case.ceiling is None
+            and asked >= 0.75 * (case.waves_per_workgroup or 1)
+            and "Its ceiling is unknown, so a larger grid might only queue.",
+        ),
         advice,
     )
 
 
 def _uneven_workgroup(case: Case) -> Account:
-    life = case.mean_life_ticks
-    wait = life * case.shares[Share.UNEVEN_WORKGROUP] / max(case.shares[Share.USED], 1e-12)
+    wait = case.slot_ticks_per_wave(Share.UNEVEN_WORKGROUP)
+    how = "long before" if wait > case.mean_life_ticks / 2 else "before"
     return Account(
-        f"Waves of {case.name} end long before the rest of their workgroup",
-        f"a wave runs for {case.time(life)} on average, and its slot then stays empty for {case.time(wait)} "
-        f"while the workgroup goes on. The longest wave runs for {case.time(case.waves.longest_life_ticks)}.",
-        "Share the work evenly among a workgroup's waves, or use smaller workgroups, whose room is freed sooner.",
-    )
-
-
-def ramp_sentence(case: Case) -> str:
-    """How the time to fill the device compares with the life of a wave; empty if there was no clear ramp."""
-    fill = case.fill_ticks
-    if fill is None:
-        return ""
-    if not _ends_before_full(case):
-        return f"The first ramp alone takes {case.time(fill)}, {percent(fill / max(fill, case.duration_ticks))} of it."
-    return (
-        f"The first wave ends with only {number(case.waves.ramp_waves / case.cus)} per {case.unit} started; "
-        f"at that pace, filling up takes {case.time(fill)}."
-    )
-
-
-def _ends_before_full(case: Case) -> bool:
-    return case.fill_ticks is not None and case.fill_ticks > 1.1 * (
-        case.waves.ramp_end_ticks - case.waves.first_start_ticks
+        f"Waves of {case.name} end {how} the rest of their workgroup",
+        f"a wave runs for {case.time(case.mean_life_ticks)} on average, and its slot then stays empty for "
+        f"{case.time(wait)} while the workgroup goes on. The longest wave runs for "
+        f"{case.time(case.waves.longest_life_ticks)}.",
+        "Share the work evenly among a workgroup's waves, or use smaller workgroups, which leave sooner.",
     )
 
 
 def _launch_rate(case: Case) -> Account:
-    life = case.mean_life_ticks
-    wait = life * case.shares[Share.LAUNCH_RATE] / max(case.shares[Share.USED], 1e-12)
-    outrun = case.fill_ticks is not None and case.fill_ticks > life
+    lives = (
+        f"a wave runs for {case.time(case.mean_life_ticks)} on average, and its slot stands free for "
+        f"{case.time(case.slot_ticks_per_wave(Share.LAUNCH_RATE))} before it."
+    )
+    if case.ramp_part > 0.5:
+        return Account(
+            f"Filling the GPU takes a good part of {case.name}",
+            f"{lives} {percent(case.ramp_part)} of that is the first ramp, before any wave has ended.",
+            "The ramp is paid once a dispatch, so do more in each: fuse kernels or batch their calls.",
+        )
+    outrun = case.refill_pace < _OUTRUN * case.needed_pace
+    pace = (
+        f"Staying full would take {number(case.needed_pace)} starts {case.pace_unit}; once the first "
+        f"waves had ended there were {number(case.refill_pace)}."
+    )
+    small = case.waves_per_workgroup is not None and case.waves_per_workgroup < 4
     return Account(
         f"Waves of {case.name} end faster than new ones are launched"
         if outrun
-        else f"Free slots wait for waves of {case.name} to be launched",
-        sentences(
-            f"a wave runs for {case.time(life)} on average, and a slot stands free for {case.time(wait)} per "
-            "wave although workgroups are waiting.",
-            ramp_sentence(case),
-            _clock_caveat(case),
-        ),
-        "Give each wave more to do (several elements per work-item, or a grid-stride loop), so that fewer "
-        "launches do the same work. Fewer registers or less LDS would not help with this.",
+        else f"Freed slots wait for the next workgroup of {case.name}",
+        sentences(lives, outrun and pace),
+        "Give each wave more to do (several elements per work-item, or a grid-stride loop)"
+        + (", or use larger workgroups" if small else "")
+        + ", so that fewer launches do the same work.",
     )
 
 
 def _tail(case: Case) -> Account:
-    full, left = divmod(*case.rounds) if case.rounds else (0, 0)
-    at_once = case.rounds[1] if case.rounds else 0
-    partial = full > 0 and 0 < left < (0.75 if case.traced else 1) * at_once
-    shape = (
-        f"{counted(full * at_once + left, 'workgroup')} make {counted(full, 'full round')} of {at_once:,}"
+    workgroups, at_once = case.rounds or (0, 1)
+    full, left = divmod(workgroups, at_once)
+    shape = full > 0 and (
+        f"{counted(workgroups, 'workgroup')} make {counted(full, 'full round')} of {at_once:,}"
         + (f" and a last one of {left:,}." if left else ".")
-        if full
-        else ""
     )
-    resize = f"Size the grid to a multiple of {at_once:,} workgroups, or make them smaller and more numerous."
-    last_round = (
-        f"The last round of {case.name} leaves {'most' if 2 * left < at_once else 'part'} of its room empty"
-    )
+    resize = f"Size the grid to a multiple of {at_once:,} workgroups, or make them shorter and more numerous."
+    last_round = f"The last round of {case.name} is {'mostly' if 2 * left < at_once else 'partly'} empty"
     if not case.traced:
         caveat = "The model takes rounds to last equally long, though an emptier one is often quicker."
         return Account(last_round, sentences(shape, caveat), resize)
     life, longest = case.mean_life_ticks, case.waves.longest_life_ticks
+    to_go = case.end_ticks - case.waves.last_start_ticks
+    # Rounds exist only where waves last alike and slots are refilled promptly.
+    in_step = longest < 1.5 * life and case.shares[Share.LAUNCH_RATE] < case.shares[Share.TAIL]
     evidence = sentences(
-        f"the last workgroup starts with {case.time(case.end_ticks - case.waves.last_start_ticks)} of "
-        f"{case.time(case.duration_ticks)} still to go.",
-        shape,
+        f"the last workgroup starts with {case.time(to_go)} of {case.time(case.duration_ticks)} to go.",
+        in_step and shape,
         f"Waves run for {case.time(life)} on average, the longest for {case.time(longest)}.",
-        _clock_caveat(case),
     )
-    if longest > _STRAGGLER_RATIO * life and longest > (case.end_ticks - case.waves.last_start_ticks) / 2:
+    if min(longest, to_go) > _STRAGGLER_RATIO * life:
         advice = "Split the long workgroups, start them first, or hand out work from a queue."
         return Account(f"A few long workgroups of {case.name} keep the GPU waiting", evidence, advice)
-    if partial:
+    if in_step and full and 0 < left < 0.75 * at_once:
         return Account(last_round, evidence, resize)
-    advice = "More and shorter workgroups drain sooner; an independent kernel on another stream can fill in."
-    return Account(f"The GPU drains slowly at the end of {case.name}", evidence, advice)
+    overlap = "Let an independent kernel on another stream fill in"
+    advice = (
+        f"{overlap}, or do more in each dispatch, since each pays for one drain."
+        if case.shares[Share.LAUNCH_RATE] > case.shares[Share.TAIL] / 3
+        else f"{overlap}, or use more and shorter workgroups, which drain sooner."
+    )
+    return Account(f"The GPU drains at the end of {case.name}", evidence, advice)
 
 
 def _other_kernels(case: Case) -> Account:
@@ -180,16 +205,11 @@ def _other_kernels(case: Case) -> Account:
     )
 
 
-def _clock_caveat(case: Case) -> str:
-    unaligned = any(note.code == "engines_not_aligned" for note in case.trace.diagnostics)
-    return "The engines' clocks are not aligned, which can inflate this." if unaligned else ""
-
-
 def _lowered(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
 
 
-LOSSES: Mapping[Share, Callable[[Case], Account]] = {
+_LOSSES: Mapping[Share, Callable[[Case], Account]] = {
     Share.CEILING: _ceiling,
     Share.GRID: _grid,
     Share.UNEVEN_WORKGROUP: _uneven_workgroup,
@@ -197,4 +217,3 @@ LOSSES: Mapping[Share, Callable[[Case], Account]] = {
     Share.TAIL: _tail,
     Share.OTHER_KERNELS: _other_kernels,
 }
-"""Evidence starts in lower case, to follow "In dispatch 7, "."""

@@ -1,5 +1,7 @@
 """The sentences that open an explanation."""
 
+from collections import Counter
+
 import numpy as np
 
 from wavegauge.analysis.findings.case import Case
@@ -15,17 +17,24 @@ def summary(ledger: Ledger, gaps: Gaps) -> str:
     trace, count = ledger.trace, len(ledger.basis)
     if not count:
         return "This trace has no dispatches, so there is nothing to explain."
-    names = [f"{d.name or d.target or 'an unnamed GPU'}" for d in trace.devices]
-    gpus = listed([f"{names.count(n)} × {n}" if len(names) > 1 else n for n in dict.fromkeys(names)][:4])
+    names = Counter(device.name or device.target for device in trace.devices)
+    gpus = listed([_some_gpus(name, copies) for name, copies in names.most_common(3)])
     ran = f"{counted(count, 'dispatch')} of {counted(len(ledger.kernels), 'kernel')} on {gpus}"
     if not trace.has_times:
         ran += ", with no times, so each counts alike."
     elif trace.capture.counter_run:
         ran += ". The gaps of a counter run are the profiler's, and are left out."
     else:
-        ran += f", over {format_ticks(gaps.span_ticks, trace.time_unit)}" + " of GPU time" * (len(names) > 1)
+        ran += f", over {format_ticks(gaps.span_ticks, trace.time_unit)}"
+        ran += " of GPU time" if names.total() > 1 else ""
         ran += f", {percent(gaps.idle_ticks / gaps.span_ticks)} of it idle." if gaps.idle_ticks else "."
     return sentences(ran, _fullness(ledger), _coverage(ledger))
+
+
+def _some_gpus(name: str, copies: int) -> str:
+    if copies == 1:
+        return name or "an unnamed GPU"
+    return f"{copies} × {name}" if name else f"{copies} unnamed GPUs"
 
 
 def _fullness(ledger: Ledger) -> str:
@@ -51,7 +60,9 @@ def _coverage(ledger: Ledger) -> str:
         return ""
     case = Case(ledger, int(traced[0]))
     engines = case.device.traced_engines
-    if engines is None or case.cus == case.device.cus:
+    if case.cus == case.device.cus or (engines is None and case.device.cus):
         return ""
-    where = f"{counted(case.cus, case.unit)} of {counted(len(engines), 'traced shader engine')}"
-    return f"Measured figures are for the {where}."
+    where = f" in {counted(len(engines), 'traced shader engine')}" if engines else ""
+    if case.device.cus and case.device.shader_engines:
+        return f"Wave records cover {case.cus:.0f} of {case.device.cus} {case.unit}s,{where}."
+    return f"Measured figures count only the {counted(case.cus, case.unit)} that ran a wave{where}."

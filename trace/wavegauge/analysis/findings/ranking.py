@@ -12,12 +12,14 @@ from wavegauge.analysis.findings.stalls import CounterEvidence
 from wavegauge.analysis.gaps import Gaps
 from wavegauge.analysis.ledger.accounts import MODELLED, Ledger
 from wavegauge.analysis.ledger.pieces import SHARES, Share
-from wavegauge.analysis.wording import capitalised, counted, listed, percent, sentences
+from wavegauge.analysis.wording import capitalised, counted, percent, quoted, sentences
 from wavegauge.columns import Floats, Ints
 from wavegauge.model import Basis
 from wavegauge.times import format_ticks
 
 _NOTABLE_IDLE = 0.01
+_CAPTURE_HINT = " To find out:"  # The advice gives the same command.
+_CLEAR_SHARE = 0.1
 # Slots that other kernels take do work, so they are no cost.
 _COSTS = (Share.CEILING, Share.GRID, Share.UNEVEN_WORKGROUP, Share.LAUNCH_RATE, Share.TAIL, Share.UNEXPLAINED)
 
@@ -86,16 +88,20 @@ class _Ranking:
             return part
         # Slots of which nothing is known are not known to be empty, nor is the profiler's time the kernel's.
         diluted = np.nan_to_num(
-            (self.counters.busy_waves_per_cu - ledger.mean_waves_per_cu) / ledger.room.slots
+            (self.counters.undiluted_waves_per_cu - ledger.mean_waves_per_cu) / ledger.room.slots
         )
         return np.maximum(part - diluted, 0) * np.isfinite(ledger.mean_waves_per_cu)
 
     def _loss(self, share: Share, rows: Ints, costs: Floats) -> Finding:
         ledger = self.ledger
         by_kernel = np.bincount(ledger.kernel_row[rows], costs)
-        worst, *rest = np.argsort(-by_kernel, kind="stable")[: np.count_nonzero(by_kernel)].tolist()
+        # A long kernel that loses a little may cost the most, but it makes a poor example.
+        clear = ledger.shares[rows, share] >= min(_CLEAR_SHARE, ledger.shares[rows, share].max())
+        worst = int(np.bincount(ledger.kernel_row[rows], costs * clear).argmax())
+        ranked = np.argsort(-by_kernel, kind="stable")[: np.count_nonzero(by_kernel)].tolist()
+        rest = [kernel for kernel in ranked if kernel != worst]
         its = ledger.kernel_row[rows] == worst
-        case = Case(ledger, int(rows[its][costs[its].argmax()]))
+        case = Case(ledger, int(rows[(costs * (its & clear)).argmax()]))
         alike = rows[
             its & (ledger.basis[rows] == ledger.basis[case.row]) & (ledger.room.slots[rows] == case.slots)
         ]
@@ -104,8 +110,8 @@ class _Ranking:
             self._kernel_sentence(case, share, alike if len(alike) else np.array([case.row])),
             bool(rest) and self._others_sentence(by_kernel, worst, rest),
         )
-        title = told.title + (f"; {counted(len(rest), 'more kernel')} likewise" if rest else "")
-        with_counters = share in (Share.CEILING, Share.UNEXPLAINED)
+        title = told.title + (f" (with {counted(len(rest), 'other kernel')})" if rest else "")
+        with_counters = share != Share.GRID
         evidence = sentences(f"In {case.label}, {told.evidence}", with_counters and self.counters.about(case))
         return self._about(case, share, Account(title, evidence, told.advice), text, float(costs.sum()))
 
@@ -113,23 +119,20 @@ class _Ranking:
         weight = self.ledger.weights[rows]
         mean = float(np.average(self.ledger.most_waves_per_cu[rows], weights=weight))
         part = float(np.average(self.ledger.shares[rows, share], weights=weight))
-        over = [counted(len(rows), "dispatch")] * (len(rows) > 1) + [
-            self.time(weight.sum())
-        ] * self.trace.has_times
-        bound = "at most " * bool(np.isnan(self.ledger.mean_waves_per_cu[rows]).any())
+        over = [self.time(weight.sum())] if self.trace.has_times else []
+        over += [counted(len(rows), "dispatch")] if len(rows) > 1 else []
+        subject = f"Over {' in '.join(over)} it" if over else "It"
+        bound = "at most " if np.isnan(self.ledger.mean_waves_per_cu[rows]).any() else ""
         level = (
             f"averages {bound}{case.of_slots(mean)} ({case.basis})" if np.isfinite(mean) else "has no mean"
         )
-        return (
-            f"{f'Over {listed(over)} it' if over else 'It'} {level}; "
-            f"{percent(part)} of the slot time is {SHARE_MEANINGS[SHARES[share]]}."
-        )
+        return f"{subject} {level}; {percent(part)} of the slot time is {SHARE_MEANINGS[SHARES[share]]}."
 
     def _others_sentence(self, by_kernel: Floats, worst: int, rest: list[int]) -> str:
         parts = by_kernel / by_kernel.sum()
         return (
-            f"That is {percent(parts[worst])} of this cost; next is {self.ledger.kernel_labels[rest[0]]} "
-            f"with {percent(parts[rest[0]])}."
+            f"It bears {percent(parts[worst])} of this cost, and "
+            f"{quoted(self.ledger.kernel_labels[rest[0]])} {percent(parts[rest[0]])}."
         )
 
     def _about(self, case: Case, share: Share, told: Account, text: str, cost_ticks: float | None) -> Finding:
@@ -162,20 +165,20 @@ class _Ranking:
             row, sizes = int(parts.argmax()), parts[parts > 0]
             case = Case(self.ledger, int(gaps.next[row]))
             text = (
-                f"It is spread over {len(sizes):,} gaps, typically {self.time(float(np.median(sizes)))} each; "
+                f"It lies in {len(sizes):,} gaps, with a median of {self.time(float(np.median(sizes)))}; "
                 f"the largest part, {self.time(parts[row])}, is {percent(parts[row] / ticks)} of it."
                 if len(sizes) > 1
                 else "It is all in one gap."
             )
             offset = self.time(gaps.start_ticks[row] - self.trace.span_ticks[0])
-            where = f"The gap of {self.time(gaps.duration_ticks[row])} at {offset}, before {case.name}"
+            where = f"That gap starts at {offset}, lasts {self.time(gaps.duration_ticks[row])} and ends with {case.name}"
             state = "shows no kernel" if cause == "missing_data" else "is idle"
             yield Finding(
                 kind="idle",
                 cause=cause,
                 title=f"The GPU {state} for {self.time(ticks)}: {gap_analysis.meaning(cause)}",
                 text=text,
-                evidence=f"{where}: {gaps.evidence(row)}",
+                evidence=f"{where}. {gaps.evidence(row).partition(_CAPTURE_HINT)[0]}",
                 advice=gap_analysis.advice(cause, self.trace),
                 cost_ticks=ticks,
                 cost_share=ticks / self.total_ticks,
@@ -203,7 +206,10 @@ class _Ranking:
             guessed = ledger.basis[case.row] == MODELLED and not case.traced
             told = Account(
                 "The launches could fill the GPU" if guessed else "Occupancy is not what holds this run back",
-                f"In {case.label}, {case.name} averages {case.of_slots(case.mean)} ({case.basis}).",
+                sentences(
+                    f"In {case.label}, {case.name} averages {case.of_slots(case.mean)} ({case.basis}).",
+                    self.counters.about(case),
+                ),
                 "The model cannot see a slow launch or uneven workgroups; a wave trace or counters can."
                 if guessed
                 else "Look at what the waves do: memory traffic, cache hits and the instruction mix.",

@@ -1,7 +1,6 @@
 """What hardware counters add to a finding."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -26,25 +25,27 @@ _UNUSABLE = Flag.IMPOSSIBLE_ZERO | Flag.OVER_100_PERCENT
 
 class CounterEvidence:
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._stalls = stall_evidence(ledger.trace) if len(ledger.trace.counters) else {}
+        trace, counted = ledger.trace, ledger.basis == COUNTERS
+        self._stalls = stall_evidence(trace) if len(trace.counters) else {}
+        self._busy_waves_per_cu: Floats = np.full(len(counted), np.nan)
+        self._diluted = np.zeros(len(counted), np.bool_)
+        if counted.any():
+            found = measured_occupancy(trace)
+            self._busy_waves_per_cu = np.where(counted, found.busy_waves_per_cu, np.nan)
+            self._diluted = counted & (found.flags & Flag.PROFILER_OVERHEAD != 0)
 
-    @cached_property
-    def busy_waves_per_cu(self) -> Floats:
-        """Where the counters' mean is diluted by the profiler's own cycles, the mean without them; else NaN."""
-        counted = self._ledger.basis == COUNTERS
-        if not counted.any():
-            return np.full(len(counted), np.nan)
-        found = measured_occupancy(self._ledger.trace)
-        return np.where(
-            counted & (found.flags & Flag.PROFILER_OVERHEAD != 0), found.busy_waves_per_cu, np.nan
-        )
+    @property
+    def undiluted_waves_per_cu(self) -> Floats:
+        """Where the counters' mean includes the profiler's own cycles, the mean without them; else NaN."""
+        return np.where(self._diluted, self._busy_waves_per_cu, np.nan)
 
     def about(self, case: Case) -> str:
-        busy = self.busy_waves_per_cu[case.row]
+        busy = self._busy_waves_per_cu[case.row]
         return sentences(
-            not math.isnan(busy)
-            and f"The counted cycles include the profiler's own; while waves ran, the mean was {number(busy)}.",
+            bool(busy > 1.1 * case.mean)
+            and f"Over only the cycles in which the engines held a wave, the mean is {number(busy)}.",
+            bool(self._diluted[case.row])
+            and "The counted cycles outlast the kernel: the rest are the profiler's.",
             self._stall_sentences(case),
         )
 
@@ -59,14 +60,12 @@ class CounterEvidence:
         notable = sorted((r for r in rates if rates[r] >= _NOTABLE_PERCENT), key=lambda r: -rates[r])[:3]
         if not notable:
             return f"No stall counter that was collected reaches {_NOTABLE_PERCENT}%."
-        shown = listed([f"{_RESOURCES[resource]} {rates[resource]:.0f}%" for resource in notable])
-        text = f"Stall counters show launches waiting for {shown} of the time"
+        shown = listed([f"{rates[resource]:.0f}% for {_RESOURCES[resource]}" for resource in notable])
+        text = f"Stall counters read {shown}"
         if case.ceiling is None:
             return f"{text}; the largest stall need not be the limiter."
         if case.ceiling == case.slots:
-            return f"{text}. As every slot can be filled, that marks full {case.unit}s, not a lower ceiling."
+            return f"{text}, which marks full {case.unit}s and not a lower ceiling."
         if notable[0] == case.limiter:
             return f"{text}, which agrees with the limiter."
-        return (
-            f"{text}. The largest stall need not be the limiter: {_RESOURCES[case.limiter]} set the ceiling."
-        )
+        return f"{text}. The largest stall need not be the limiter: the ceiling comes from {_RESOURCES[case.limiter]}."

@@ -5,7 +5,7 @@ import math
 from wavegauge.analysis.dispatch_ceilings import NAME_THE_GPU
 from wavegauge.analysis.findings.case import Account, Case
 from wavegauge.analysis.summary import HOW_TO_GET_WAVES
-from wavegauge.analysis.wording import counted, number, sentences
+from wavegauge.analysis.wording import counted, number, percent, sentences
 
 _GIVE_REGISTERS = "Give the compiler's count with --registers KERNEL=VGPRS"
 
@@ -22,9 +22,18 @@ def unexplained(case: Case) -> Account:
             f"the {source} give a mean of {number(case.mean)} waves per {case.unit}"
             + (f" under a ceiling of {case.ceiling}." if case.ceiling else "; the ceiling is unknown."),
             "A mean cannot tell a slow launch from a tail or from uneven workgroups.",
+            _last_round_hint(case),
         ),
         _record_waves(case),
     )
+
+
+def _last_round_hint(case: Case) -> str:
+    workgroups, at_once = case.rounds or (0, 1)
+    if workgroups <= at_once or not case.ceiling:
+        return ""
+    empty = (1 - workgroups / (math.ceil(workgroups / at_once) * at_once)) * case.ceiling / case.slots
+    return f"By the model, a partly empty last round would cost {percent(empty)}." if empty > 0.05 else ""
 
 
 def _without_figure(case: Case) -> Account:
@@ -63,6 +72,13 @@ def _with_waves(case: Case) -> Account:
             f"Wave records of {case.name} are missing, so its empty slots prove nothing",
             "some waves lack their start, their end or both; the diagnostics say where.",
             "Capture again with a larger buffer (--att-buffer-size) or with fewer shader engines.",
+        )
+    if case.ledger.skewed[case.row]:
+        return Account(
+            f"The shader engines' clocks lie too far apart to say why slots of {case.name} were free",
+            "each engine counts from its own zero, and their first waves are spread over much of the "
+            "dispatch. That stretches it, so the mean reads too low as well.",
+            "Capture with ROCm 7.1 or later, whose clock samples line the engines up, or trace one engine.",
         )
     room = case.ledger.room
     if room.least_ceiling[case.row] < room.most_ceiling[case.row] and not room.asked[case.row] > 0:

@@ -69,6 +69,8 @@ class Ledger:
     waves: WaveFacts
     incomplete: Bools
     """Some of its wave records were lost."""
+    skewed: Bools
+    """Its waves were timed by clocks that lie far apart."""
     pieces: Pieces
     diagnostics: tuple[Diagnostic, ...]
 
@@ -183,6 +185,7 @@ def ledger(trace: Trace) -> Ledger:
         room=room,
         waves=measured.facts,
         incomplete=measured.incomplete,
+        skewed=measured.skewed,
         pieces=pieces,
         diagnostics=(*found.diagnostics, *measured.diagnostics, *_means_above(trace, room, means, ~traced)),
     )

@@ -21,6 +21,7 @@ from wavegauge.tidy import unit_bounds
 _MAX_PIECES_PER_DISPATCH = 2048
 _PIECES_PER_WAVE = 16
 _PIECE_BUDGET = 1 << 18
+_TOLERABLE_SKEW = 0.2
 _NEVER = np.iinfo(np.int64).max
 _CLIPPED = WaveFlag.START_UNKNOWN | WaveFlag.END_UNKNOWN
 
@@ -43,8 +44,7 @@ class WaveFacts(Table):
     peak: Ints = column(np.int32, 0)
     """The most on one CU at once."""
     ramp_waves: Ints = column(np.int64, 0)
-    """Those that started before any had ended: they show how fast waves start when nothing is in the way."""
-    ramp_end_ticks: Ints = column(np.int64, -_NEVER)
+    """Those that started before any had ended."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,8 @@ class Measured:
     facts: WaveFacts
     incomplete: Bools
     """The dispatches whose records have holes."""
+    skewed: Bools
+    """Those whose engines' clocks lie too far apart to place a ramp or a tail."""
     diagnostics: list[Diagnostic]
 
 
@@ -61,7 +63,7 @@ def measure(trace: Trace, found: Ceilings, room: Room) -> Measured:
     count = len(trace.dispatches)
     if not len(trace.waves):
         none = WaveFacts.build(waves=np.broadcast_to(np.int64(0), count))
-        return Measured(Pieces.build(), none, np.zeros(count, np.bool_), [])
+        return Measured(Pieces.build(), none, np.zeros(count, np.bool_), np.zeros(count, np.bool_), [])
     bounds = unit_bounds(trace.waves)
     # Waves of no known dispatch still take slots: they get one spare row for each device.
     devices = np.concatenate([trace.dispatches.device, np.arange(len(trace.devices))])
@@ -73,6 +75,7 @@ def measure(trace: Trace, found: Ceilings, room: Room) -> Measured:
     real = facts.take(slice(count))
     notes: list[Diagnostic] = []
     incomplete = _refine_room(trace, found, room, real, cus, notes)
+    skewed = _skewed(trace, real)
     others, reachable = _beside_others(axis, devices, room, used, held)
     mine = axis.owner < count
     row, starts, lengths = axis.owner[mine], axis.start_ticks[mine], axis.lengths[mine]
@@ -93,9 +96,9 @@ def measure(trace: Trace, found: Ceilings, room: Room) -> Measured:
         others=others[mine],
         reachable=np.where(waiting, reachable[mine], np.inf),
         held_cause=np.where(grouped[row], Share.UNEVEN_WORKGROUP, unsure_held),
-        free_cause=np.where(incomplete[row], Share.UNEXPLAINED, cause),
+        free_cause=np.where((incomplete | skewed)[row], Share.UNEXPLAINED, cause),
     )
-    return Measured(pieces.take(pieces.weight > 0), real, incomplete, notes)
+    return Measured(pieces.take(pieces.weight > 0), real, incomplete, skewed, notes)
 
 
 def _by_cu(trace: Trace, bounds: Ints) -> Iterator[tuple[Waves, Ints]]:
@@ -193,7 +196,6 @@ def _fill(
     for waves, owner in _by_cu(trace, bounds):
         ramp = np.flatnonzero(waves.start_ticks < facts.first_end_ticks[owner])
         np.add.at(facts.ramp_waves, owner[ramp], 1)
-        np.maximum.at(facts.ramp_end_ticks, owner[ramp], waves.start_ticks[ramp])
         shift = axis.shift[owner]
         starts, ends = np.sort(waves.start_ticks + shift, kind="stable"), waves.end_ticks + shift
         group_ends = _workgroup_ends(waves, owner, ends, sizes, grouped)
@@ -284,6 +286,20 @@ def _refine_room(
     incomplete = (facts.clipped > 0) | _during_loss(trace)
     incomplete[rows] |= short
     return incomplete
+
+
+def _skewed(trace: Trace, facts: WaveFacts) -> Bools:
+    """Engines begin a dispatch together, so the spread of their first waves measures their clocks' offsets."""
+    if not any(note.code == "engines_not_aligned" for note in trace.diagnostics):
+        return np.zeros(len(facts), np.bool_)
+    waves, latest = trace.waves, np.array(facts.first_start_ticks)
+    for engine in np.unique(waves.se):
+        mine = (waves.se == engine) & (waves.dispatch != MISSING)
+        first = np.full(len(facts), _NEVER)
+        np.minimum.at(first, waves.dispatch[mine], waves.start_ticks[mine])
+        np.maximum(latest, first, out=latest, where=first != _NEVER)
+    span = np.where(facts.waves > 0, facts.last_end_ticks - facts.first_start_ticks, 0)
+    return latest - facts.first_start_ticks > _TOLERABLE_SKEW * span
 
 
 def _during_loss(trace: Trace) -> Bools:

@@ -1,0 +1,191 @@
+"""Says why one kernel's occupancy differs between two runs."""
+
+import math
+
+import numpy as np
+
+from wavegauge.analysis.compare.sides import Side
+from wavegauge.analysis.findings import SHARE_MEANINGS
+from wavegauge.analysis.findings.case import Case
+from wavegauge.analysis.ledger.pieces import SHARES, Share
+from wavegauge.analysis.wording import counted, listed, number, percent, sentences, size
+from wavegauge.kernel_names import full_name
+
+NOTABLE_CHANGE = 0.02
+"""Of the slot time, or of a duration."""
+
+
+def changed(before: float, after: float) -> str:
+    """Such as "+12%" or "23 times as long"."""
+    if before <= 0:
+        return "from nothing"
+    ratio = after / before
+    return f"{number(ratio)} times as long" if ratio >= 2 else f"{ratio - 1:+.{int(abs(ratio - 1) < 0.1)}%}"
+
+
+class KernelChange:
+    """A kernel that both runs have."""
+
+    def __init__(self, a: Side, b: Side, kernel: int, *, timed: bool) -> None:
+        self.sides, self.kernel, self.timed = (a, b), kernel, timed
+        self.a, self.b = (Case(side.ledger, int(side.example[kernel])) for side in (a, b))
+        self.means = float(a.mean_waves_per_cu[kernel]), float(b.mean_waves_per_cu[kernel])
+        self.known = not math.isnan(sum(self.means))
+        self.moved = b.shares[kernel] - a.shares[kernel]
+        self.ticks = float(a.duration_ticks[kernel]), float(b.duration_ticks[kernel])
+        self.time_moved = timed and abs(self.ticks[1] - self.ticks[0]) > NOTABLE_CHANGE * self.ticks[0]
+        self.occupancy_moved = self.known and abs(self.moved[Share.USED]) >= NOTABLE_CHANGE
+
+    @property
+    def cause(self) -> Share | None:
+        """The loss that gave way to the waves gained, or that took the place of those lost."""
+        if not self.occupancy_moved or self.a.basis != self.b.basis:
+            return None
+        return Share(1 + np.argmax(-np.sign(self.moved[Share.USED]) * self.moved[1:]))
+
+    def title(self) -> str:
+        before, after = self.ticks
+        time = f"takes {self.b.time(after)} instead of {self.a.time(before)} ({changed(before, after)})"
+        level = ""
+        if self.occupancy_moved:
+            same_gpu = (self.a.slots, self.a.unit) == (self.b.slots, self.b.unit)
+            was = number(self.means[0]) if same_gpu else self.a.of_slots(self.means[0])
+            verb = "rises" if self.moved[Share.USED] > 0 else "falls"
+            level = f"{verb} from {was} to {self.b.of_slots(self.means[1])}"
+        if self.time_moved:
+            return f"{self.b.name} {time}" + (f", and its occupancy {level}" if level else "")
+        return f"The occupancy of {self.b.name} {level}"
+
+    def paragraphs(self) -> list[str]:
+        parts = [sentences(self._calls(), self._launch(), self._ceiling()), self._through(), self._caveat()]
+        return [part for part in parts if part]
+
+    def _calls(self) -> str:
+        counts = [int(side.dispatches[self.kernel]) for side in self.sides]
+        names = [case.trace.dispatches.kernel[case.row] for case in (self.a, self.b)]
+        renamed = full_name(names[0]) != full_name(names[1]) and "Its template or function arguments differ."
+        if counts[0] == counts[1]:
+            return sentences(renamed)
+        before, after = (side.paired_ticks[self.kernel] for side in self.sides)
+        return sentences(
+            renamed,
+            f"It ran {counted(counts[1], 'time')} instead of {counts[0]:,}.",
+            self.timed
+            and f"The dispatches that pair up take {self.b.time(after)} instead of {self.a.time(before)}.",
+        )
+
+    def _launch(self) -> str:
+        before, after = _launch_figures(self.a), _launch_figures(self.b)
+        common = [name for name in before if name in after]
+        differences = [
+            f"{name} {before[name]} → {after[name]}" for name in common if before[name] != after[name]
+        ]
+        several = max(side.dispatches[self.kernel] for side in self.sides) > 1
+        where = f" ({self.a.label} of A, {self.b.label} of B)" if several else ""
+        if differences:
+            return f"The launch{where} changed: {listed(differences)}."
+        return (
+            f"The launch{where} is the same: {', '.join(f'{n} {after[n]}' for n in common)}."
+            if common
+            else ""
+        )
+
+    def _ceiling(self) -> str:
+        a, b = self.a, self.b
+        if a.ceiling is None or b.ceiling is None:
+            return ""
+        if (a.ceiling, a.slots) == (b.ceiling, b.slots):
+            ruled_out = self.occupancy_moved and self.cause not in (Share.CEILING, None)
+            return f"The ceiling stays at {b.of_slots(b.ceiling)}" + (
+                ", so registers and LDS are not the reason." if ruled_out else "."
+            )
+        return f"The ceiling went from {a.of_slots(a.ceiling)} ({a.limiter}) to {b.of_slots(b.ceiling)} ({b.limiter})."
+
+    def _through(self) -> str:
+        if not self.known:
+            return ""
+        if not self.occupancy_moved:
+            level = f"Its occupancy stays at {self.b.of_slots(self.means[1])} ({self.b.basis})"
+            return sentences(f"{level}.", self._lives())
+        cause = self.cause
+        if cause is None:
+            return ""
+        before, after = (side.shares[self.kernel] for side in self.sides)
+        also = [
+            f"{SHARES[share]} from {percent(before[share])} to {percent(after[share])}"
+            for share in np.argsort(-abs(self.moved), kind="stable")
+            if share not in (Share.USED, cause) and abs(self.moved[share]) >= NOTABLE_CHANGE
+        ]
+        worst = Share(1 + after[1:].argmax())
+        return sentences(
+            f"The change comes through {SHARES[cause]}, slot time that is {SHARE_MEANINGS[SHARES[cause]]}: "
+            f"{percent(before[cause])} in A, {percent(after[cause])} in B ({self.b.basis}).",
+            self._launch_mechanism() if cause == Share.LAUNCH_RATE else self._lives(),
+            bool(also)
+            and f"Besides, {listed([text.replace(' from', ' went from', 1) for text in also[:2]])}.",
+            bool(worst != cause and after[worst] >= NOTABLE_CHANGE)
+            and f"The largest loss in B is {SHARES[worst]}, at {percent(after[worst])}.",
+        )
+
+    def _lives(self) -> str:
+        a, b = self.a, self.b
+        if not (a.traced and b.traced and self.timed):
+            return ""
+        return (
+            f"A wave runs for {a.time(a.mean_life_ticks)} on average in A and {b.time(b.mean_life_ticks)} in B; "
+            f"the longest for {a.time(a.waves.longest_life_ticks)} and {b.time(b.waves.longest_life_ticks)}."
+        )
+
+    def _launch_mechanism(self) -> str:
+        """Resident waves are starts per unit of time times their life, so short waves need many starts."""
+        a, b = self.a, self.b
+        if not (a.traced and b.traced and self.timed):
+            return ""
+        waits = [
+            f"{case.time(wait)} ({percent(wait / max(case.mean_life_ticks, 1))} of that life)"
+            for case in (a, b)
+            for wait in [case.slot_ticks_per_wave(Share.LAUNCH_RATE)]
+        ]
+        (starved, starved_run), (fed, fed_run) = sorted(
+            ((a, "A"), (b, "B")), key=lambda pair: -pair[0].shares[Share.LAUNCH_RATE]
+        )
+        outrun = starved.ramp_part <= 0.5 and fed.needed_pace < starved.refill_pace < starved.needed_pace
+        return sentences(
+            f"A wave runs for {a.time(a.mean_life_ticks)} in A and {b.time(b.mean_life_ticks)} in B. "
+            f"Before it starts, its slot stands free for {waits[0]} and {waits[1]}.",
+            outrun
+            and f"So the short waves of {starved_run} end faster than they are replaced: staying full would take "
+            f"{number(starved.needed_pace)} starts {starved.pace_unit}, and there were "
+            f"{number(starved.refill_pace)}. {fed_run} needs only {number(fed.needed_pace)}.",
+        )
+
+    def _caveat(self) -> str:
+        if self.known and self.a.basis != self.b.basis:
+            return (
+                f"A's occupancy is {_basis(self.a)} and B's {_basis(self.b)}, so they differ in method too."
+            )
+        before, after = (side.paired_ticks[self.kernel] for side in self.sides)
+        if self.occupancy_moved and self.time_moved and (after - before) * self.moved[Share.USED] > 0:
+            state = "fuller and slower" if after > before else "emptier and faster"
+            return f"B is {state}: occupancy counts resident waves, not the work that they get done."
+        return ""
+
+
+def _basis(case: Case) -> str:
+    return "from counters" if case.basis == "counters" else case.basis
+
+
+def _launch_figures(case: Case) -> dict[str, str]:
+    kernel, nvidia = case.kernel, case.unit == "SM"
+    figures = {
+        "workgroups": case.workgroups or -1,
+        "workgroup size": kernel.workgroup_size,
+        "registers" if nvidia else "VGPRs": kernel.vgprs,
+        "AGPRs": kernel.agprs,
+        "SGPRs": kernel.sgprs,
+        "wave size": kernel.wave_size if case.unit == "WGP" else -1,
+    }
+    texts = {name: f"{value:,}" for name, value in figures.items() if value >= 0}
+    return texts | (
+        {"shared memory" if nvidia else "LDS": size(kernel.lds_bytes)} if kernel.lds_bytes >= 0 else {}
+    )

@@ -1,0 +1,92 @@
+"""One run's figures, laid out to be set against the other's."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from wavegauge.analysis.compare.matching import Pairs
+from wavegauge.analysis.gaps import Gaps, find_gaps
+from wavegauge.analysis.ledger.accounts import Ledger, ledger
+from wavegauge.analysis.ledger.pieces import Share
+from wavegauge.columns import MISSING, Bools, Floats, Ints
+from wavegauge.model import Trace
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Arrays have an entry for each kernel of either run."""
+
+    ledger: Ledger
+    gaps: Gaps
+    dispatches: Ints
+    duration_ticks: Floats
+    paired_ticks: Floats
+    """Of the dispatches that have a partner."""
+    mean_waves_per_cu: Floats
+    shares: Floats
+    example: Ints
+    """A dispatch that stands for the kernel: both sides take the same pair."""
+
+    @property
+    def trace(self) -> Trace:
+        return self.ledger.trace
+
+    @property
+    def kernel_ticks(self) -> int:
+        return int(self.duration_ticks.sum())
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether its idle time is the program's own."""
+        return self.trace.has_times and not self.trace.capture.counter_run
+
+    @classmethod
+    def both(cls, a: Trace, b: Trace, pairs: Pairs) -> tuple[Self, Self]:
+        first, second = ledger(a), ledger(b)
+        kernels = pairs.kernels_a[pairs.rows_a]
+        judged = _like_for_like(first, second, pairs)
+        weight = first.weights[pairs.rows_a] + second.weights[pairs.rows_b]
+        used_change = abs(first.shares[pairs.rows_a, Share.USED] - second.shares[pairs.rows_b, Share.USED])
+        # The pair in which most slot time changed; with no change at all, the longest.
+        order = np.lexsort((weight, used_change * weight, judged))
+        chosen = np.full(pairs.kernel_count, MISSING)
+        chosen[kernels[order]] = order
+        return (
+            cls._of(first, pairs.kernels_a, pairs.rows_a, judged, chosen),
+            cls._of(second, pairs.kernels_b, pairs.rows_b, judged, chosen),
+        )
+
+    @classmethod
+    def _of(cls, accounts: Ledger, kernels: Ints, paired: Ints, judged: Bools, chosen: Ints) -> Self:
+        count = len(chosen)
+        alone = np.flatnonzero(chosen[kernels] == MISSING)
+        rows = np.concatenate([paired[judged], alone])
+        mine = kernels[rows]
+        weight = accounts.weights[rows] / np.bincount(mine, accounts.weights[rows], count)[mine]
+        example = np.append(paired, MISSING)[chosen]
+        alone = alone[np.argsort(accounts.weights[alone], kind="stable")]
+        example[kernels[alone]] = alone
+        return cls(
+            ledger=accounts,
+            gaps=find_gaps(accounts.trace),
+            dispatches=np.bincount(kernels, minlength=count),
+            duration_ticks=np.bincount(kernels, accounts.duration_ticks, count),
+            paired_ticks=np.bincount(kernels[paired], accounts.duration_ticks[paired], count),
+            mean_waves_per_cu=np.bincount(mine, weight * accounts.mean_waves_per_cu[rows], count),
+            shares=np.stack([np.bincount(mine, weight * accounts.shares[rows, s], count) for s in Share], 1),
+            example=example,
+        )
+
+
+def _like_for_like(first: Ledger, second: Ledger, pairs: Pairs) -> Bools:
+    """For each kernel, the pairs whose two bases are the best that it has."""
+    quality_a, quality_b = (
+        np.where(np.isnan(accounts.mean_waves_per_cu[rows]), 4, accounts.basis[rows]).astype(np.int64)
+        for accounts, rows in ((first, pairs.rows_a), (second, pairs.rows_b))
+    )
+    quality = np.maximum(quality_a, quality_b) * 25 + quality_a * 5 + quality_b
+    best = np.full(pairs.kernel_count, quality.max(initial=0))
+    np.minimum.at(best, pairs.kernels_a[pairs.rows_a], quality)
+    judged: Bools = quality == best[pairs.kernels_a[pairs.rows_a]]
+    return judged
