@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from collections import defaultdict, namedtuple
 from dataclasses import dataclass
 
@@ -31,7 +32,11 @@ def query(path, *statements):
     if not shutil.which("node") and not os.environ.get("CI"):
         pytest.skip("Perfetto's trace processor needs Node.js")
     done = subprocess.run(
-        ["node", shared("tools/perfetto-sql"), path, *statements], capture_output=True, encoding="utf-8"
+        ["node", shared("tools/perfetto-sql"), path, *statements],
+        capture_output=True,
+        encoding="utf-8",
+        # Its first run downloads the trace processor with pip, which the system's Python may lack.
+        env={"PERFETTO_SQL_PYTHON": sys.executable, **os.environ},
     )
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.split("\n")[:-1]]

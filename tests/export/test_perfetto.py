@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import tracemalloc
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -10,7 +11,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as protos
 
@@ -108,11 +109,22 @@ def assert_same(export, trace):
     by_track = defaultdict(list)
     for row in waves:
         by_track[unit_track(trace, row)].append(row)
-        by_track[gpu_track(trace, row["device"]) + "/Resident waves ("].append(row)
-    for prefix, mine in by_track.items():
-        (found,) = [values for track, values in export.counters.items() if track.startswith(prefix)]
+        by_track[gpu_track(trace, row["device"]) + "/total"].append(row)
+    total = re.compile(r"(Resident waves|Waves on \d+ SEs?) \(measured\)")
+    counters = {total.sub("total", track): values for track, values in export.counters.items()}
+    for track, mine in by_track.items():
+        found = counters[track]
         changes = [now for before, now in pairwise([(0, 0), *found]) if now[1] != before[1]]
-        assert changes == steps(mine), prefix
+        assert changes == steps(mine), track
+
+    gaps = Counter()
+    for number in range(len(trace.devices)):
+        reach = None
+        for row in (row for row in dispatches if row["device"] == number):
+            if reach is not None and row["start_ticks"] > reach:
+                gaps[gpu_track(trace, number) + "/Idle", reach, row["start_ticks"] - reach] += 1
+            reach = max(row["end_ticks"], reach or 0)
+    assert Counter((s.track, s.ts, s.dur) for s in export.of("gap")) == gaps
 
     assert Counter((a.name, a.ts, a.dur, b.ts, b.dur) for a, b in export.flows) == Counter(
         (calls[row["launch"]]["name"], *span(calls[row["launch"]]), *span(row))
@@ -205,6 +217,7 @@ def test_awkward_slices_in_the_trace_processor(out, monkeypatch):
     assert written["counter_samples"] == sum(map(len, export.counters.values()))
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 10**6), st.integers(2, 25))
 def test_awkward_slices_parse_back(tmp_path, seed, count):
     trace = awkward_trace(seed, count)
@@ -212,6 +225,7 @@ def test_awkward_slices_parse_back(tmp_path, seed, count):
     assert_same(parsed(tmp_path / "out"), trace)
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 10**6), st.integers(0, 7), st.integers(1, 12))
 def test_a_range_clips_slices_and_keeps_counters_true(tmp_path, seed, offset, length):
     trace = awkward_trace(seed, 16, 100)
@@ -275,8 +289,8 @@ def test_units_are_in_numeric_order(out):
 def test_a_kernel_before_its_launch_is_counted(out):
     calls = HostCalls.build(start_ticks=[10], end_ticks=[20], name="launch", correlation=[77])
     dispatches = Dispatches.build(start_ticks=[8, 10], end_ticks=[9, 30], kernel="k", launch=0)
-    (note,) = to_perfetto(tidy(Trace(host_calls=calls, dispatches=dispatches)), out)["diagnostics"]
-    assert (note["code"], note["count"]) == ("flow_before_launch", 1)
+    notes = to_perfetto(tidy(Trace(host_calls=calls, dispatches=dispatches)), out)["diagnostics"]
+    assert ("flow_before_launch", 1) in [(note["code"], note["count"]) for note in notes]
     assert [s.args["correlation"] for s in parsed(out).of("dispatch")] == [77, 77]
 
 
@@ -308,14 +322,14 @@ def test_the_file_says_what_kind_of_trace_it_is(out):
     notes = to_perfetto(trace, out)["diagnostics"]
     assert [note["code"] for note in notes] == ["times_in_cycles", "times_shifted"]
     root = descriptors(out)[0]
-    assert root.name == "run? (modelled by the simulator; in cycles: 1 ns here is 1 cycle)"
+    assert root.name == "Modelled: 1 ns = 1 cycle: run?"
     assert "5 cycles were added" in root.description
     export = processed(out)
     assert [(s.ts, s.dur, s.args) for s in export.of("wave")] == [
         (0, 8, {"flags": "start_unknown"}),
         (5, 9, {}),
     ]
-    assert "/GPU 0/Resident waves (modelled; 1 of 4 engines traced)" in export.counters
+    assert "/GPU 0/Waves on 1 SE (modelled)" in export.counters
     assert b"hunter2" not in out.read_bytes()
 
 

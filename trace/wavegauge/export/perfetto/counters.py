@@ -25,10 +25,6 @@ class _Column:
     rows: Ints
     values: Floats
 
-    @property
-    def name(self) -> str:
-        return _flagged(self.about.name, self.flags)
-
 
 class CounterTracks:
     def __init__(self, writer: Writer, trace: Trace, notes: list[Diagnostic]) -> None:
@@ -59,15 +55,21 @@ class CounterTracks:
         writer, table = self._writer, self._trace.dispatches
         parent = writer.track(gpu, "Counters")
         tables: dict[str, Track] = {}
+        flagged: dict[tuple[str, tuple[str, ...]], Track] = {}
         for column in self._columns:
             here, about = table.device[column.rows] == device, column.about
             if not here.any():
                 continue
             if about.table not in tables:
                 tables[about.table] = writer.track(parent, about.table)
-            caveats = [FLAG_TEXT[flag] for flag in column.flags]
-            text = " ".join([about.meaning, *caveats, "One value a dispatch; 0 where there is none."])
-            track = writer.track(tables[about.table], column.name, text.strip(), unit=about.unit)
+            key = about.table, column.flags
+            if column.flags and key not in flagged:
+                caveats = " ".join(FLAG_TEXT[flag] for flag in column.flags)
+                flagged[key] = writer.track(
+                    tables[about.table], f"Flagged: {', '.join(column.flags)}", caveats
+                )
+            text = f"{about.meaning} One value a dispatch, and 0 where there is none.".strip()
+            track = writer.track(flagged.get(key, tables[about.table]), about.name, text, unit=about.unit)
             rows = column.rows[here]
             writer.counter(track, *_held(table.start_ticks[rows], table.end_ticks[rows], column.values[here]))
         self._write_series(parent, device)
@@ -79,7 +81,7 @@ class CounterTracks:
             codes = np.repeat(np.arange(len(mine)), [len(column.rows) for column in mine])
             arguments[kind] = Readings.of(
                 np.concatenate([column.rows for column in mine]),
-                Labels.coded(codes, (column.name for column in mine)),
+                Labels.coded(codes, (_flagged(column.about.name, column.flags) for column in mine)),
                 np.concatenate([column.values for column in mine]),
                 len(self._trace.dispatches),
             )

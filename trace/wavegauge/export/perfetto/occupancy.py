@@ -8,10 +8,12 @@ import numpy as np
 from wavegauge import intervals
 from wavegauge.analysis.ledger.layers import layers
 from wavegauge.analysis.ledger.pieces import BASES, step_sums
+from wavegauge.analysis.wording import counted
 from wavegauge.columns import MISSING, Floats, Ints, Labels
 from wavegauge.export.perfetto import MAX_DEFAULT_WAVES
 from wavegauge.export.perfetto.slices import Argument, Slices, keyed_groups
 from wavegauge.export.perfetto.writer import Track, Writer
+from wavegauge.index.units import unit_name
 from wavegauge.model import Device, Diagnostic, SampleFlag, Trace, WaveFlag, Waves
 from wavegauge.tidy import unit_bounds
 from wavegauge.times import format_ticks
@@ -48,8 +50,8 @@ class OccupancyTracks:
         # One spare entry at the end answers for a wave with no dispatch.
         kernels = trace.dispatches.kernel
         self._names = Labels(np.append(kernels.codes, len(kernels.names)), (*kernels.names, "wave"))
-        self._layers = layers(trace)
         self._dispatch_ids = np.append(trace.dispatches.id, MISSING)
+        self._layers = layers(trace)
 
     def write(self, gpu: Track, device: int) -> None:
         bounds = self._bounds
@@ -80,26 +82,30 @@ class OccupancyTracks:
 
     def _write_waves(self, gpu: Track, about: Device, bounds: Ints) -> None:
         writer, table = self._writer, self._trace.waves
-        traced, extent = about.traced_engines, ""
+        title, text, traced = "Resident waves", "", about.traced_engines
         if traced is not None and len(traced) != about.shader_engines:
-            extent = f"; {len(traced)} of {about.shader_engines or 'the'} engines traced"
-        total = writer.track(gpu, f"Resident waves ({self._basis}{extent})", unit="waves")
+            title = f"Waves on {counted(len(traced), 'SE')}"
+            text = "Only the shader engines below were traced. The others are unknown, not idle."
+        total = writer.track(gpu, f"{title} ({self._basis})", text, unit="waves")
         engines: dict[int, Track] = {}
         counters = []
         for waves, starts, trace_rows in self._batches(bounds):
             units = []
             for (first, last), row in zip(pairwise(starts), trace_rows, strict=True):
-                se, name = int(table.se[row]), f"{about.unit} {table.cu[row]} waves"
+                se = int(table.se[row])
                 if se not in engines:
                     engines[se] = writer.track(gpu, f"{about.unit}s" if se == MISSING else f"SE {se}")
-                units.append(writer.track(engines[se], name, self._basis, unit="waves", scale="unit"))
+                units.append(self._unit_track(engines[se], about, se, int(table.cu[row]), self._basis))
                 counters.append(self._resident(waves.start_ticks[first:last], waves.end_ticks[first:last]))
                 writer.counter(units[-1], *counters[-1])
             if self._with_slices and len(waves):
-                self._write_slices(
-                    units, np.repeat(np.arange(len(units), dtype=np.int16), np.diff(starts)), waves
-                )
+                unit_of_wave = np.repeat(np.arange(len(units), dtype=np.int16), np.diff(starts))
+                self._write_slices(units, unit_of_wave, waves)
         writer.counter(total, *self._total(counters))
+
+    def _unit_track(self, engine: Track, about: Device, se: int, cu: int, basis: str) -> Track:
+        name = unit_name(about, se, cu).removeprefix(f"SE {se} ")
+        return self._writer.track(engine, f"{name} waves", basis, unit="waves", scale="unit")
 
     def _resident(self, starts: Ints, ends: Ints) -> tuple[Ints, Ints | Floats]:
         if self._edges is not None:
@@ -161,7 +167,7 @@ class OccupancyTracks:
                     gpu, f"{unit}s ({basis})" if se == MISSING else f"SE {se} ({basis})"
                 )
             if cu != MISSING:
-                track = writer.track(engines[se], f"{unit} {cu} waves", basis, unit="waves", scale="unit")
+                track = self._unit_track(engines[se], self._trace.devices[device], se, cu, basis)
             else:
                 name = f"Waves on the {unit} that was sampled" if unknown_cu else f"Resident waves ({basis})"
                 track = writer.track(engines.get(se, gpu), name, basis, unit="waves")

@@ -12,7 +12,7 @@ from wavegauge.export.perfetto.idle import gap_slices
 from wavegauge.export.perfetto.occupancy import OccupancyTracks
 from wavegauge.export.perfetto.slices import Argument, Lists, Slices, keyed_groups
 from wavegauge.export.perfetto.writer import Track, Writer
-from wavegauge.kernel_names import short_names
+from wavegauge.kernel_names import full_name
 from wavegauge.model import Copies, Device, Diagnostic, Dispatches, Trace
 from wavegauge.readers.launch_records import pick
 
@@ -45,9 +45,9 @@ def write_timeline(writer: Writer, trace: Trace, waves: bool | None) -> list[Dia
 
 
 def _title(trace: Trace) -> str:
-    remarks = ["modelled by the simulator"] * trace.simulated
-    remarks += ["in cycles: 1 ns here is 1 cycle"] * (trace.time_unit == "cycles")
-    return (trace.name or "Trace") + (f" ({'; '.join(remarks)})" if remarks else "")
+    # The UI cuts the middle out of a long title, so these go first.
+    remarks = ["Modelled"] * trace.simulated + ["1 ns = 1 cycle"] * (trace.time_unit == "cycles")
+    return ": ".join([*remarks, trace.name or "Trace"])
 
 
 def _device_title(device: Device) -> str:
@@ -121,10 +121,11 @@ def _dispatch_slices(
 ) -> Slices:
     table, found = trace.dispatches, ceilings(trace)
     notes += found.diagnostics
+    demangled = (full_name(name) if name.startswith("_Z") else "" for name in table.kernel.names)
     resources = "workgroups workgroup_size vgprs agprs sgprs lds_bytes scratch_bytes wave_size queue stream"
     arguments = {
         "dispatch": table.id,
-        "short_name": Labels(table.kernel.codes, short_names(table.kernel.names)),
+        "demangled": Labels.coded(table.kernel.codes, demangled),
         **{name: getattr(table, name) for name in resources.split()},
         "corrected_vgprs": np.where(found.vgprs == table.vgprs, MISSING, found.vgprs),
         "ceiling_waves_per_cu": np.where(found.known, found.waves_per_cu, MISSING),
