@@ -138,7 +138,7 @@ def _saved_metrics(
     found = []
     for values, owners in ((run, {workload: ""}), (each, kernels)):
         for uuid, column, value, owner in zip(*(c.tolist() for c in values.values()), strict=True):
-            if uuid in definitions and owner in owners and (cell := _cell(*definitions[uuid], column)):
+            if uuid in definitions and owner in owners and (cell := _cell(definitions[uuid], column)):
                 found.append({**cell, "value": value, "kernel": owners[owner]})
     if not found:
         context.note(
@@ -161,8 +161,9 @@ def _saved_metrics(
     return SavedMetrics.build(**{key: [cell[key] for cell in found] for key in found[0]})
 
 
-def _cell(name: str, panel: str, title: str, unit: str, column: str) -> dict[str, Any] | None:
+def _cell(definition: list[str], column: str) -> dict[str, Any] | None:
     """Where a value belongs. In the per-channel tables a metric's name is its channel's number."""
+    name, panel, title, unit = definition
     if name.isdecimal():
         metric = channel_metric(title, column)
         if metric is None or len(name) > 9 or int(name) > MAX_INSTANCE:
