@@ -395,6 +395,7 @@ def test_command_flags(tmp_path, capsys):
     assert count == 2
     assert gzip.decompress(run("b", "--gzip")[1]) == gzip.decompress(run("c.gz")[1]) == plain
     assert len(processed(tmp_path / "c.gz").of("wave")) == 2
+    assert run("run/again.gz") == run("run/again.gz")
     assert run("d", "--no-waves")[0] is None
     assert run("e", "--range", "3us:")[0] == 1
 
@@ -402,7 +403,7 @@ def test_command_flags(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("output", "flags", "message"),
     [
-        ("waves.csv", [], "is the input"),
+        ("waves.csv", [], "part of the capture"),
         (".", [], "is a folder"),
         ("out", ["--range", "9s:"], "starts after the trace"),
         ("waves.csv/out", [], "cannot write"),
@@ -412,7 +413,8 @@ def test_refusals_change_nothing(tmp_path, capsys, output, flags, message):
     table, text = tmp_path / "waves.csv", "cu,start_ns,end_ns\n0,1,3\n"
     table.write_text(text)
     assert trace2perfetto([str(table), "-o", str(tmp_path / output), *flags]) == 2
-    assert message in capsys.readouterr().err
+    assert trace2perfetto([str(tmp_path), "-o", str(tmp_path / output), *flags]) == 2
+    assert capsys.readouterr().err.count(message) == 2
     assert (list(tmp_path.iterdir()), table.read_text()) == ([table], text)
 
 

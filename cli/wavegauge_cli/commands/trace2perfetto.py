@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from wavegauge.errors import WavegaugeError
-from wavegauge.export.perfetto import MAX_DEFAULT_WAVES, to_perfetto
+from wavegauge.export.perfetto import MAX_DEFAULT_WAVES, is_export, to_perfetto
 from wavegauge.model import Diagnostic
 from wavegauge_cli.overrides import add_override_arguments, load_with_overrides
 from wavegauge_cli.printing import add_format_arguments, print_json, warn
@@ -26,10 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.output.is_dir():
-        raise WavegaugeError(f"{args.output} is a folder: name a file, such as {args.output / 'run.pftrace'}")
-    if args.output.exists() and args.path.exists() and args.output.samefile(args.path):
-        raise WavegaugeError(f"{args.output} is the input: choose another name for the output")
+    _check_output(args.output, args.path)
     trace = load_with_overrides(args.path, args)
     warn(trace.diagnostics)
     written = to_perfetto(trace, args.output, waves=args.waves, time_range=args.range, gzip=args.gzip)
@@ -42,3 +39,12 @@ def run(args: argparse.Namespace) -> None:
         f"Wrote {args.output}: slices ({slices or 'none'}) and {written['counter_samples']:,} counter values",
         file=sys.stderr,
     )
+
+
+def _check_output(output: Path, capture: Path) -> None:
+    if output.is_dir():
+        raise WavegaugeError(f"{output} is a folder: name a file, such as {output / 'run.pftrace'}")
+    folder = capture.resolve() if capture.is_dir() else capture.resolve().parent
+    # Any file there may be an input.
+    if output.is_file() and output.resolve().is_relative_to(folder) and not is_export(output):
+        raise WavegaugeError(f"{output} may be part of the capture: choose another name for the output")

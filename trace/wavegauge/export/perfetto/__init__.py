@@ -10,9 +10,12 @@ from typing import Any
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Trace
 from wavegauge.outputs import whole_output
+from wavegauge.readers.source import Source
 from wavegauge.times import parse_range
 
 MAX_DEFAULT_WAVES = 500_000
+_FIRST_PACKET = b"\x0a\x04\x50\x01\x68\x01"
+"""Sequence 1, with its state cleared."""
 
 
 def to_perfetto(
@@ -53,3 +56,8 @@ def to_perfetto(
         "counter_samples": writer.counter_samples,
         "diagnostics": [asdict(note) for note in notes],
     }
+
+
+def is_export(path: Path) -> bool:
+    """Whether this file is an earlier export, or empty, and so may be replaced without loss."""
+    return not path.stat().st_size or Source(path).head.startswith(_FIRST_PACKET)
