@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _print_dispatches(accounts: Ledger) -> None:
     def flat(record: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in record.items() if key != "shares"} | record["shares"]
+        return {**{key: value for key, value in record.items() if key != "shares"}, **record["shares"]}
 
     if first := next(dispatch_records(accounts), None):
         print_csv(list(flat(first)), (list(flat(record).values()) for record in dispatch_records(accounts)))
@@ -84,7 +84,7 @@ def _print_kernels(kernels: list[dict[str, Any]], unit: TimeUnit, *, everything:
     print()
     print_table(header, (_kernel_row(kernel, unit, whole=everything) for kernel in shown), right=(1, 2, 4))
     print_text(
-        "Costs in [ ] count empty slots as idle time of the whole GPU. They rank causes, and are not speed-ups."
+        "Costs in [ ] count empty slots as time of the whole GPU. They rank causes; they are not speed-ups."
     )
     if len(shown) < len(kernels):
         print_text(

@@ -11,7 +11,8 @@ from wavegauge.kernel_names import full_name, short_names
 from wavegauge.model import Device, DispatchFlag, Trace
 
 _MAX_REGISTERS = 4096
-_SETTLED_BY_NAMING = ("gpu_unknown", "wave_slots_assumed")
+_SETTLED_BY_NAMING = ("gpu_unknown", "wave_slots_assumed", "lds_block_assumed")
+_ASSUMED_LDS_BLOCK_BYTES = 512
 
 
 def override(
@@ -29,7 +30,7 @@ def override(
     if gpu is not None:
         named = gpus.find_gpu(gpu)
         trace = replace(
-            trace,
+            _with_true_lds(trace, named),
             devices=tuple(_renamed(device, named) for device in trace.devices),
             diagnostics=tuple(note for note in trace.diagnostics if note.code not in _SETTLED_BY_NAMING),
         )
@@ -60,6 +61,16 @@ def matching_kernels(names: tuple[str, ...], text: str) -> list[int]:
         some = ", ".join(forms[-1] for forms in spellings[:5]) + (", ..." if len(names) > 5 else "")
         raise WavegaugeError(f"no kernel's name contains {text!r}; the trace has {some or 'no kernels'}")
     return codes
+
+
+def _with_true_lds(trace: Trace, named: Device) -> Trace:
+    """A raw thread trace counts LDS in blocks, whose size its reader had to assume."""
+    target = gpus.limits_of(named)
+    if target is None or not any(note.code == "lds_block_assumed" for note in trace.diagnostics):
+        return trace
+    assumed = trace.dispatches.lds_bytes
+    true = np.where(assumed > 0, assumed // _ASSUMED_LDS_BLOCK_BYTES * target.lds_granule_bytes, assumed)
+    return replace(trace, dispatches=trace.dispatches.with_columns(lds_bytes=true))
 
 
 def _renamed(device: Device, named: Device) -> Device:

@@ -20,7 +20,9 @@ def changed(before: float, after: float) -> str:
     if before <= 0:
         return "from nothing"
     ratio = after / before
-    return f"{number(ratio)} times as long" if ratio >= 2 else f"{ratio - 1:+.{int(abs(ratio - 1) < 0.1)}%}"
+    if ratio >= 2:
+        return f"{number(ratio)} times as long"
+    return f"{ratio - 1:+.1%}" if abs(ratio - 1) < 0.1 else "-+"[ratio > 1] + percent(abs(ratio - 1))
 
 
 class KernelChange:
@@ -34,14 +36,16 @@ class KernelChange:
         self.moved = b.shares[kernel] - a.shares[kernel]
         self.ticks = float(a.duration_ticks[kernel]), float(b.duration_ticks[kernel])
         self.time_moved = timed and abs(self.ticks[1] - self.ticks[0]) > NOTABLE_CHANGE * self.ticks[0]
-        self.occupancy_moved = self.known and abs(self.moved[Share.USED]) >= NOTABLE_CHANGE
+        # Figures on different bases differ by their method, whatever the kernel did.
+        self.comparable = self.known and self.a.basis == self.b.basis
+        self.occupancy_moved = self.comparable and abs(self.moved[Share.USED]) >= NOTABLE_CHANGE
 
     @property
     def cause(self) -> Share | None:
         """The loss that gave way to the waves gained, or that took the place of those lost."""
-        if not self.occupancy_moved or self.a.basis != self.b.basis:
+        if not self.occupancy_moved:
             return None
-        return Share(1 + np.argmax(-np.sign(self.moved[Share.USED]) * self.moved[1:]))
+        return Share(1 + int(np.argmax(-np.sign(self.moved[Share.USED]) * self.moved[1:])))
 
     def title(self) -> str:
         before, after = self.ticks
@@ -63,7 +67,7 @@ class KernelChange:
     def _calls(self) -> str:
         counts = [int(side.dispatches[self.kernel]) for side in self.sides]
         names = [case.trace.dispatches.kernel[case.row] for case in (self.a, self.b)]
-        renamed = full_name(names[0]) != full_name(names[1]) and "Its template or function arguments differ."
+        renamed = full_name(names[0]) != full_name(names[1]) and "Its name differs in the arguments."
         if counts[0] == counts[1]:
             return sentences(renamed)
         before, after = (side.paired_ticks[self.kernel] for side in self.sides)
@@ -95,24 +99,26 @@ class KernelChange:
         if a.ceiling is None or b.ceiling is None:
             return ""
         if (a.ceiling, a.slots) == (b.ceiling, b.slots):
-            ruled_out = self.occupancy_moved and self.cause not in (Share.CEILING, None)
+            ruled_out = self.occupancy_moved and self.cause != Share.CEILING
             return f"The ceiling stays at {b.of_slots(b.ceiling)}" + (
                 ", so registers and LDS are not the reason." if ruled_out else "."
             )
-        return f"The ceiling went from {a.of_slots(a.ceiling)} ({a.limiter}) to {b.of_slots(b.ceiling)} ({b.limiter})."
+        before, after = (
+            case.of_slots(case.ceiling or 0) + ("" if case.ceiling == case.slots else f" ({case.limiter})")
+            for case in (a, b)
+        )
+        return f"The ceiling went from {before} to {after}."
 
     def _through(self) -> str:
-        if not self.known:
+        if not self.comparable:
             return ""
-        if not self.occupancy_moved:
-            level = f"Its occupancy stays at {self.b.of_slots(self.means[1])} ({self.b.basis})"
-            return sentences(f"{level}.", self._lives())
         cause = self.cause
         if cause is None:
-            return ""
+            level = f"Its occupancy stays at {self.b.of_slots(self.means[1])} ({self.b.basis})"
+            return sentences(f"{level}.", self._lives())
         before, after = (side.shares[self.kernel] for side in self.sides)
         also = [
-            f"{SHARES[share]} from {percent(before[share])} to {percent(after[share])}"
+            f"{SHARES[share]} went from {percent(before[share])} to {percent(after[share])}"
             for share in np.argsort(-abs(self.moved), kind="stable")
             if share not in (Share.USED, cause) and abs(self.moved[share]) >= NOTABLE_CHANGE
         ]
@@ -121,8 +127,7 @@ class KernelChange:
             f"The change comes through {SHARES[cause]}, slot time that is {SHARE_MEANINGS[SHARES[cause]]}: "
             f"{percent(before[cause])} in A, {percent(after[cause])} in B ({self.b.basis}).",
             self._launch_mechanism() if cause == Share.LAUNCH_RATE else self._lives(),
-            bool(also)
-            and f"Besides, {listed([text.replace(' from', ' went from', 1) for text in also[:2]])}.",
+            bool(also) and f"Besides, {listed(also[:2])}.",
             bool(worst != cause and after[worst] >= NOTABLE_CHANGE)
             and f"The largest loss in B is {SHARES[worst]}, at {percent(after[worst])}.",
         )
@@ -132,8 +137,9 @@ class KernelChange:
         if not (a.traced and b.traced and self.timed):
             return ""
         return (
-            f"A wave runs for {a.time(a.mean_life_ticks)} on average in A and {b.time(b.mean_life_ticks)} in B; "
-            f"the longest for {a.time(a.waves.longest_life_ticks)} and {b.time(b.waves.longest_life_ticks)}."
+            f"A wave runs for {a.time(a.mean_life_ticks)} on average in A and {b.time(b.mean_life_ticks)} in "
+            f"B; the longest for {a.time(a.waves.longest_life_ticks)} and "
+            f"{b.time(b.waves.longest_life_ticks)}."
         )
 
     def _launch_mechanism(self) -> str:
@@ -154,18 +160,18 @@ class KernelChange:
             f"A wave runs for {a.time(a.mean_life_ticks)} in A and {b.time(b.mean_life_ticks)} in B. "
             f"Before it starts, its slot stands free for {waits[0]} and {waits[1]}.",
             outrun
-            and f"So the short waves of {starved_run} end faster than they are replaced: staying full would take "
-            f"{number(starved.needed_pace)} starts {starved.pace_unit}, and there were "
+            and f"So the short waves of {starved_run} end faster than they are replaced: staying full would "
+            f"take {number(starved.needed_pace)} starts {starved.pace_unit}, and there were "
             f"{number(starved.refill_pace)}. {fed_run} needs only {number(fed.needed_pace)}.",
         )
 
     def _caveat(self) -> str:
-        if self.known and self.a.basis != self.b.basis:
-            return (
-                f"A's occupancy is {_basis(self.a)} and B's {_basis(self.b)}, so they differ in method too."
-            )
+        if self.known and not self.comparable:
+            return f"A's occupancy is {_basis(self.a)} and B's {_basis(self.b)}, so they cannot be compared."
         before, after = (side.paired_ticks[self.kernel] for side in self.sides)
-        if self.occupancy_moved and self.time_moved and (after - before) * self.moved[Share.USED] > 0:
+        same_grid = self.a.workgroups == self.b.workgroups
+        paradox = self.occupancy_moved and self.time_moved and (after - before) * self.moved[Share.USED] > 0
+        if same_grid and paradox:
             state = "fuller and slower" if after > before else "emptier and faster"
             return f"B is {state}: occupancy counts resident waves, not the work that they get done."
         return ""

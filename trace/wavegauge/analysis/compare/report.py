@@ -117,7 +117,7 @@ class _Runs:
             least = max(_NOTABLE_PART * max(a.span_ticks, b.span_ticks), NOTABLE_CHANGE * before)
             if abs(after - before) <= least:
                 continue
-            counts = [np.count_nonzero(gaps.parts_ticks[:, index]) for gaps in (a, b)]
+            counts = [int(np.count_nonzero(gaps.parts_ticks[:, index])) for gaps in (a, b)]
             worse, run = (b, "B") if after > before else (a, "A")
             text = (
                 f"That is where {meaning(cause)}: {counted(counts[0], 'gap')} in A and {counts[1]:,} in B. "
@@ -160,7 +160,7 @@ class _Runs:
     def emptier_than(self, threshold: float | None) -> Iterator[str]:
         if threshold is None:
             return
-        judged = [c for c in self.changes.values() if c.known and c.a.basis == c.b.basis]
+        judged = [c for c in self.changes.values() if c.comparable]
         _check(threshold, "occupancy", possible=bool(judged))
         for change in judged:
             if (points := -100 * change.moved[Share.USED]) > threshold + 1e-9:

@@ -8,7 +8,7 @@ import numpy as np
 from wavegauge.analysis.compare.matching import Pairs
 from wavegauge.analysis.gaps import Gaps, find_gaps
 from wavegauge.analysis.ledger.accounts import Ledger, ledger
-from wavegauge.analysis.ledger.pieces import Share
+from wavegauge.analysis.ledger.pieces import Share, sums_by
 from wavegauge.columns import MISSING, Bools, Floats, Ints
 from wavegauge.model import Trace
 
@@ -63,7 +63,7 @@ class Side:
         alone = np.flatnonzero(chosen[kernels] == MISSING)
         rows = np.concatenate([paired[judged], alone])
         mine = kernels[rows]
-        weight = accounts.weights[rows] / np.bincount(mine, accounts.weights[rows], count)[mine]
+        weight = accounts.weights[rows] / sums_by(mine, accounts.weights[rows], count)[mine]
         example = np.append(paired, MISSING)[chosen]
         alone = alone[np.argsort(accounts.weights[alone], kind="stable")]
         example[kernels[alone]] = alone
@@ -71,10 +71,10 @@ class Side:
             ledger=accounts,
             gaps=find_gaps(accounts.trace),
             dispatches=np.bincount(kernels, minlength=count),
-            duration_ticks=np.bincount(kernels, accounts.duration_ticks, count),
-            paired_ticks=np.bincount(kernels[paired], accounts.duration_ticks[paired], count),
-            mean_waves_per_cu=np.bincount(mine, weight * accounts.mean_waves_per_cu[rows], count),
-            shares=np.stack([np.bincount(mine, weight * accounts.shares[rows, s], count) for s in Share], 1),
+            duration_ticks=sums_by(kernels, accounts.duration_ticks, count),
+            paired_ticks=sums_by(kernels[paired], accounts.duration_ticks[paired], count),
+            mean_waves_per_cu=sums_by(mine, weight * accounts.mean_waves_per_cu[rows], count),
+            shares=np.stack([sums_by(mine, weight * accounts.shares[rows, s], count) for s in Share], 1),
             example=example,
         )
 

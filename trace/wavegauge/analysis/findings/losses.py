@@ -25,8 +25,8 @@ _NOT_THE_USERS = (
     ),
     (
         re.compile(r"^Cijk_|^(volta|turing|ampere|cudnn|nvjet)_|^sm\d+_xmma|cutlass"),
-        "This is a library's tiled kernel, which trades waves for registers and tile memory on purpose. Judge "
-        "it by its throughput; another tile from the library's tuning, or a larger batch, is what can change it.",
+        "This is a library's tiled kernel, which trades waves for registers and tile memory on purpose. "
+        "Judge it by its throughput; what can change it is the library's tuning, or a larger batch.",
     ),
 )
 """Kernels whose launch their user does not choose, with advice that takes the place of the usual."""
@@ -103,8 +103,8 @@ def _grid(case: Case) -> Account:
         )
     brief = case.trace.time_unit == "ns" and 0 < case.duration_ticks < _SHORT_KERNEL_NS
     advice = (
-        f"It lasts only {case.time(case.duration_ticks)}, so a wider launch can save little: fuse it with its "
-        "neighbours or batch its calls."
+        f"It lasts only {case.time(case.duration_ticks)}, so a wider launch can save little: fuse it with "
+        "its neighbours or batch its calls."
         if brief
         else "Split the work into more workgroups, batch several calls into one, or run independent kernels "
         "beside it on another stream."

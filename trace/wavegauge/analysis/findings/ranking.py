@@ -11,7 +11,7 @@ from wavegauge.analysis.findings.dispatch import NOTABLE_SHARE, SHARE_MEANINGS, 
 from wavegauge.analysis.findings.stalls import CounterEvidence
 from wavegauge.analysis.gaps import Gaps
 from wavegauge.analysis.ledger.accounts import MODELLED, Ledger
-from wavegauge.analysis.ledger.pieces import SHARES, Share
+from wavegauge.analysis.ledger.pieces import SHARES, Share, sums_by
 from wavegauge.analysis.wording import capitalised, counted, percent, quoted, sentences
 from wavegauge.columns import Floats, Ints
 from wavegauge.model import Basis
@@ -94,10 +94,10 @@ class _Ranking:
 
     def _loss(self, share: Share, rows: Ints, costs: Floats) -> Finding:
         ledger = self.ledger
-        by_kernel = np.bincount(ledger.kernel_row[rows], costs)
+        by_kernel = sums_by(ledger.kernel_row[rows], costs)
         # A long kernel that loses a little may cost the most, but it makes a poor example.
         clear = ledger.shares[rows, share] >= min(_CLEAR_SHARE, ledger.shares[rows, share].max())
-        worst = int(np.bincount(ledger.kernel_row[rows], costs * clear).argmax())
+        worst = int(sums_by(ledger.kernel_row[rows], costs * clear).argmax())
         ranked = np.argsort(-by_kernel, kind="stable")[: np.count_nonzero(by_kernel)].tolist()
         rest = [kernel for kernel in ranked if kernel != worst]
         its = ledger.kernel_row[rows] == worst
@@ -171,7 +171,8 @@ class _Ranking:
                 else "It is all in one gap."
             )
             offset = self.time(gaps.start_ticks[row] - self.trace.span_ticks[0])
-            where = f"That gap starts at {offset}, lasts {self.time(gaps.duration_ticks[row])} and ends with {case.name}"
+            length = self.time(gaps.duration_ticks[row])
+            where = f"That gap starts at {offset}, lasts {length} and ends with {case.name}"
             state = "shows no kernel" if cause == "missing_data" else "is idle"
             yield Finding(
                 kind="idle",
@@ -195,7 +196,7 @@ class _Ranking:
         ledger = self.ledger
         blind = np.isnan(ledger.mean_waves_per_cu) * self.ticks
         if blind.sum() >= NOTABLE_SHARE * self.ticks.sum():
-            its = ledger.kernel_row == np.bincount(ledger.kernel_row, blind).argmax()
+            its = ledger.kernel_row == sums_by(ledger.kernel_row, blind).argmax()
             case = Case(ledger, int((blind * its).argmax()))
             told = account(case, Share.UNEXPLAINED)
             text = f"{percent(blind.sum() / self.ticks.sum())} of the kernel time has no occupancy figure."

@@ -68,4 +68,4 @@ class CounterEvidence:
             return f"{text}, which marks full {case.unit}s and not a lower ceiling."
         if notable[0] == case.limiter:
             return f"{text}, which agrees with the limiter."
-        return f"{text}. The largest stall need not be the limiter: the ceiling comes from {_RESOURCES[case.limiter]}."
+        return f"{text}; but the ceiling comes from {_RESOURCES[case.limiter]}, not from the largest stall."

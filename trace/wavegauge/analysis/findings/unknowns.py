@@ -61,7 +61,8 @@ def _without_figure(case: Case) -> Account:
     most = case.ledger.most_waves_per_cu[case.row]
     return Account(
         "Occupancy has only an upper bound where registers were not recorded",
-        f"the launch of {case.name} allows at most {case.of_slots(most)} on average; its registers may allow fewer.",
+        f"the launch of {case.name} allows at most {case.of_slots(most)} on average; "
+        "its registers may allow fewer.",
         f"{_GIVE_REGISTERS}. {_record_launches(case)}",
     )
 
@@ -98,8 +99,8 @@ def _with_waves(case: Case) -> Account:
     return Account(
         f"Slots of {case.name} stand free, and the trace does not say why",
         f"waves run for {case.time(case.mean_life_ticks)} on average, the longest for "
-        f"{case.time(case.waves.longest_life_ticks)}. The records name no workgroups, so a slot that is held for "
-        "an unfinished workgroup looks like one that waits for a launch.",
+        f"{case.time(case.waves.longest_life_ticks)}. The records name no workgroups, so a slot that is "
+        "held for an unfinished workgroup looks like one that waits for a launch.",
         "Add a workgroup column to the waves table."
         if case.device.traced_engines is None
         else "Open the raw .att files, which give the workgroup size that the decoded JSON drops.",
@@ -116,8 +117,8 @@ def _supply_resources(case: Case) -> str:
     if case.device.traced_engines is None:
         return "Add gpu, workgroup_size, vgprs and lds_bytes to the dispatches table."
     return (
-        "Capture with --kernel-trace beside --att and open the folder that holds both, or check the compiler's "
-        "figures with `wavegauge occupancy`."
+        "Capture with --kernel-trace beside --att and open the folder that holds both, or check the "
+        "compiler's figures with `wavegauge occupancy`."
     )
 
 

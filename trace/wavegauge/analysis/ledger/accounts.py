@@ -8,7 +8,7 @@ import numpy as np
 from wavegauge.analysis.dispatch_ceilings import Ceilings, ceilings
 from wavegauge.analysis.ledger import modelled
 from wavegauge.analysis.ledger.means import counter_means, sampled_means
-from wavegauge.analysis.ledger.measured import WaveFacts, measure
+from wavegauge.analysis.ledger.measured import measure
 from wavegauge.analysis.ledger.pieces import (
     BASES,
     Pieces,
@@ -18,7 +18,9 @@ from wavegauge.analysis.ledger.pieces import (
     overlapped,
     running_areas,
     step_sums,
+    sums_by,
 )
+from wavegauge.analysis.ledger.survey import WaveFacts
 from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, Table, column, text_column
 from wavegauge.kernel_names import short_names, without_suffix
 from wavegauge.model import Diagnostic, Trace
@@ -84,7 +86,7 @@ class Ledger:
         recorded = self.trace.dispatches.kernel
         labels = Labels.coded(recorded.codes, map(without_suffix, recorded.names))
         present = np.flatnonzero(np.bincount(labels.codes))
-        order = present[np.argsort(-np.bincount(labels.codes, self.duration_ticks)[present], kind="stable")]
+        order = present[np.argsort(-sums_by(labels.codes, self.duration_ticks)[present], kind="stable")]
         position = np.zeros(len(labels.names), np.int32)
         position[order] = np.arange(len(order))
         return position[labels.codes], tuple(labels.names[code] for code in order)
@@ -128,19 +130,19 @@ class Ledger:
         np.minimum.at(best, kernel, quality)
         rows = np.flatnonzero(quality == best[kernel])
         mine, ticks = kernel[rows], self.weights[rows]
-        weight = ticks / np.bincount(mine, ticks, count)[mine]
+        weight = ticks / sums_by(mine, ticks, count)[mine]
         longest = np.zeros(count, np.int64)
         order = np.argsort(-ticks, kind="stable")[::-1]
         longest[mine[order]] = rows[order]
-        shares = [np.bincount(mine, weight * self.shares[rows, share], count) for share in Share]
+        shares = [sums_by(mine, weight * self.shares[rows, share], count) for share in Share]
         return Kernels.build(
             name=Labels(np.arange(count), names),
             dispatches=np.bincount(kernel, minlength=count),
-            duration_ticks=np.bincount(kernel, self.duration_ticks, count),
+            duration_ticks=sums_by(kernel, self.duration_ticks, count),
             basis=self.basis[longest],
             ledger_dispatches=np.bincount(mine, minlength=count),
-            mean_waves_per_cu=np.bincount(mine, weight * self.mean_waves_per_cu[rows], count),
-            most_waves_per_cu=np.bincount(mine, weight * self.most_waves_per_cu[rows], count),
+            mean_waves_per_cu=sums_by(mine, weight * self.mean_waves_per_cu[rows], count),
+            most_waves_per_cu=sums_by(mine, weight * self.most_waves_per_cu[rows], count),
             longest=longest,
             shares=np.stack(shares, axis=1),
         )
@@ -167,8 +169,9 @@ def ledger(trace: Trace) -> Ledger:
         others=np.nan_to_num(others[rest]) * np.isfinite(room.slots[rest]),
     )
     pieces = Pieces.concat([measured.pieces, modelled.modelled_pieces(trace, found, room, rounds), whole])
-    from_pieces = np.bincount(pieces.dispatch, pieces.weight * pieces.used, len(table))
-    mean = np.where(traced | certain, from_pieces, means)
+    from_pieces = sums_by(pieces.dispatch, pieces.weight * pieces.used, len(table))
+    # Rounded, so that a kernel at its ceiling does not pass it by the last digit.
+    mean = np.where(traced | certain, from_pieces.round(10), means)
     bound = np.bincount(
         rounds.dispatch, rounds.weight * modelled.waves_per_cu(rounds, found, room), len(table)
     )
@@ -177,7 +180,7 @@ def ledger(trace: Trace) -> Ledger:
         trace=trace,
         basis=basis,
         mean_waves_per_cu=mean,
-        most_waves_per_cu=np.where(in_model, bound, mean),
+        most_waves_per_cu=np.where(in_model, bound.round(10), mean),
         ceiling_waves_per_cu=ceiling,
         limiter=limiter,
         shares=_shares(pieces, room),

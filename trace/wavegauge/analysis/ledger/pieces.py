@@ -137,7 +137,8 @@ def neighbours(starts: Ints, ends: Ints, values: Floats) -> Floats:
     times, sums = step_sums(starts, ends, values)
     areas = running_areas(times, sums)
     inside = areas[:, np.searchsorted(times, ends)] - areas[:, np.searchsorted(times, starts)]
-    return np.maximum(inside / np.maximum(ends - starts, 1) - values, 0)
+    means: Floats = inside / np.maximum(ends - starts, 1)
+    return np.maximum(means - values, 0)
 
 
 def overlapped(starts: Ints, ends: Ints, devices: Ints) -> Bools:
@@ -149,6 +150,10 @@ def overlapped(starts: Ints, ends: Ints, devices: Ints) -> Bools:
         found[rows[1:]] = starts[rows[1:]] < np.maximum.accumulate(ends[rows])[:-1]
         found[rows[:-1]] |= ends[rows[:-1]] > starts[rows[1:]]
     return found
+
+
+def sums_by(groups: Ints, values: Floats, count: int = 0) -> Floats:
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
 
 
 def spread(counts: Ints) -> tuple[Ints, Ints]:

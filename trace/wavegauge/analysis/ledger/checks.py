@@ -1,0 +1,113 @@
+"""Holds wave records against the recorded launch: what they settle, refute or leave in doubt."""
+
+import numpy as np
+
+from wavegauge.analysis.dispatch_ceilings import Ceilings
+from wavegauge.analysis.ledger.pieces import Room
+from wavegauge.analysis.ledger.survey import NEVER, WaveFacts
+from wavegauge.columns import MISSING, Bools, Floats, Ints
+from wavegauge.model import Device, Diagnostic, Trace
+
+_TOLERABLE_SKEW = 0.2
+
+
+def refine_room(
+    trace: Trace, found: Ceilings, room: Room, facts: WaveFacts, cus: Floats, notes: list[Diagnostic]
+) -> Bools:
+    """Returns the dispatches whose records have holes, so that a free slot proves nothing."""
+    table, rows = trace.dispatches, np.flatnonzero(facts.waves)
+    whole_device = room.cus[rows] <= cus[table.device[rows]]
+    room.cus[rows] = cus[table.device[rows]]
+    peak, seen = facts.peak[rows], facts.waves[rows] / room.cus[rows]
+    for index, device in enumerate(trace.devices):
+        here = table.device[rows] == index
+        if here.any() and peak[here].max() > (device.slots_per_cu or 0):
+            room.slots[rows[here]] = peak[here].max()
+            notes.append(_slots_note(device, int(peak[here].max())))
+    # Waves that end early can let part of one more workgroup in; a whole one more cannot be.
+    size = found.waves_per_workgroup[rows]
+    beyond = (found.waves_per_cu[rows] > 0) & (peak >= found.waves_per_cu[rows] + size)
+    if beyond.any():
+        notes.append(_beyond_note(trace, found, facts, rows[beyond]))
+    most = np.where(beyond | (found.waves_per_cu[rows] <= 0), room.slots[rows], room.most_ceiling[rows])
+    least = np.where(found.known[rows] & ~beyond, most, np.minimum(peak, most))
+    room.most_ceiling[rows], room.least_ceiling[rows] = most, least
+    # An engine's share of a grid varies a little, so on part of a device only a gross shortfall counts.
+    expected = room.asked[rows]
+    short = np.where(whole_device, seen < expected * (1 - 1e-9), seen < expected / 2 - size)
+    asked = np.where(short, expected, seen)
+    # Traced engines may have had room for their part of a grid that the device as a whole had not.
+    may_fit = (asked <= least) & ~(expected > most)
+    room.asked[rows] = np.where(may_fit, asked, np.nan)
+    if short.any():
+        notes.append(_shortfall_note(trace, facts, room, rows[short], float(expected[short][0])))
+    incomplete = (facts.clipped > 0) | _during_loss(trace)
+    incomplete[rows] |= short
+    return incomplete
+
+
+def skewed_dispatches(trace: Trace, facts: WaveFacts) -> Bools:
+    """Engines begin a dispatch together, so the spread of their first waves is that of their clocks."""
+    if not any(note.code == "engines_not_aligned" for note in trace.diagnostics):
+        return np.zeros(len(facts), np.bool_)
+    waves, latest = trace.waves, np.array(facts.first_start_ticks)
+    for engine in np.unique(waves.se):
+        mine = (waves.se == engine) & (waves.dispatch != MISSING)
+        first = np.full(len(facts), NEVER)
+        np.minimum.at(first, waves.dispatch[mine], waves.start_ticks[mine])
+        np.maximum(latest, first, out=latest, where=first != NEVER)
+    span = np.where(facts.waves > 0, facts.last_end_ticks - facts.first_start_ticks, 0)
+    return latest - facts.first_start_ticks > _TOLERABLE_SKEW * span
+
+
+def surplus_cus(trace: Trace, cus: Floats) -> list[Diagnostic]:
+    return [
+        Diagnostic(
+            "more_cus_than_gpu",
+            f"Waves ran on {seen:.0f} {device.unit}s of a GPU that should have {device.cus}, so its slots "
+            "and ceilings may be wrong.",
+            "Check the GPU (--gpu). On RDNA, `cu` must number WGPs, each of which is two CUs.",
+        )
+        for device, seen in zip(trace.devices, cus, strict=True)
+        if device.cus and seen > device.cus
+    ]
+
+
+def _during_loss(trace: Trace) -> Bools:
+    table, events = trace.dispatches, trace.events
+    lost, found = events.take(events.kind.where(lambda kind: kind == "lost")), np.zeros(len(table), np.bool_)
+    for device in np.unique(lost.device):
+        mine = lost.device == device
+        begun = np.searchsorted(lost.start_ticks[mine], table.end_ticks)
+        over = np.searchsorted(np.sort(lost.end_ticks[mine]), table.start_ticks)
+        found |= (begun > over) & ((table.device == device) | (device == MISSING))
+    return found
+
+
+def _slots_note(device: Device, peak: int) -> Diagnostic:
+    cause = (
+        f"One {device.unit} held {peak} waves at once, more than its {device.slots_per_cu} slots"
+        if device.slots_per_cu
+        else f"The trace does not say how many wave slots a {device.unit} has"
+    )
+    message = f"{cause}, so shares are of the most waves seen on one, {peak}."
+    return Diagnostic("slots_from_peak", message, "Give the right GPU with --gpu.")
+
+
+def _beyond_note(trace: Trace, found: Ceilings, facts: WaveFacts, rows: Ints) -> Diagnostic:
+    row = rows[0]
+    message = (
+        f"Dispatch {trace.dispatches.id[row]} had {facts.peak[row]} waves on one CU, although its recorded "
+        f"resources allow {found.waves_per_cu[row]}. Such a ceiling is wrong, and is left out of the ledger."
+    )
+    remedy = "Check the GPU (--gpu), the wave size, and the register counts (--registers, --trust-registers)."
+    return Diagnostic("above_ceiling", message, remedy, len(rows))
+
+
+def _shortfall_note(trace: Trace, facts: WaveFacts, room: Room, rows: Ints, asked: float) -> Diagnostic:
+    row = rows[0]
+    message = (
+        f"Dispatch {trace.dispatches.id[row]} has {facts.waves[row]:,} wave records where its grid implies "
+        f"{asked * room.cus[row]:,.0f}. Its occupancy reads too low, and its free slots count as unexplained."
+    )
+    return Diagnostic("waves_missing", message, "Capture again with a larger buffer.", len(rows))
