@@ -196,6 +196,17 @@ def test_a_kernel_that_outlasts_a_wait_for_the_device_shows_skew_too(scene):
     assert find_gaps(scene.trace()).norms[0].skew_ticks == 150_000
 
 
+def test_a_wait_that_returns_at_once_shows_no_skew(scene):
+    scene.call("hipDeviceSynchronize", 20, 25)
+    assert find_gaps(scene.trace()).norms[0].skew_ticks == 0
+
+
+def test_another_process_on_the_same_gpu_is_named(scene):
+    scene.kernel(1100, 1400, device=1).kernel(1500, 1600, launched=100)
+    evidence = scene.last_gap(devices=(Device(process="a"), Device(process="b")))[1]
+    assert "Another process ran kernels for 300 us" in evidence
+
+
 @pytest.mark.parametrize(("engines", "cause"), [((0,), "missing_data"), ((0, 1), "unknown")])
 def test_a_gap_on_some_engines_may_be_none(engines, cause):
     scene = (

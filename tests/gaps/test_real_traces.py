@@ -2,6 +2,7 @@ import csv
 import io
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +27,18 @@ def test_every_planted_gap_gets_its_cause(cli):
     }
     assert len(planted) == 40
     assert {key: found[key] for key in planted} == planted
+
+
+def test_a_second_capture_with_fifteen_kinds_of_planted_gap():
+    """Made by benchmarks/planted_gaps.py. Two of its copies start late, for no recorded reason."""
+    folder = Path(__file__).parent / "planted_h100"
+    every = gaps(wavegauge.load(folder / "kineto.json.gz"))["gaps"]
+    found = [gap["cause"] for gap in every if "sin_kernel" in gap["next"]["kernel"]]
+    planted = [cause for _, cause in json.loads((folder / "planted.json").read_text())]
+    misses = [given for given, cause in zip(found, planted, strict=True) if given != cause]
+    assert len(planted) == 150
+    assert len(misses) <= 2
+    assert set(misses) <= {"unknown"}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -131,4 +131,4 @@ def _axes(cells: Sequence[Any]) -> Ints:
     if not any(cells):
         return np.full((len(cells), 3), MISSING)
     flat = [size for cell in cells for size in (cell if type(cell) is list and len(cell) == 3 else _NO_AXES)]
-    return integers([size if type(size) is int else MISSING for size in flat])[0].reshape(-1, 3)
+    return integers([None if type(size) in (list, dict) else size for size in flat])[0].reshape(-1, 3)

@@ -206,6 +206,9 @@ class Witness:
             text = "The trace has no host calls, so it does not say when the next kernel was launched."
         if saved := self._event(row, "context_save", start, end):
             text += f" Another process may have had the GPU: {saved}."
+        others = self._sources.other_processes(facts.device.item(row))
+        if len(others) and (busy := others.ticks_within(np.array([start]), np.array([end])).item()):
+            text += f" Another process ran kernels for {self._time(busy)} on what may be the same GPU."
         return f"{text} {self._capture}"
 
     @cached_property

@@ -166,7 +166,9 @@ def _late_ends(sources: Sources, thread_call: Ints, launched: Ints, ends: Ints) 
         if len(drains) and sources.devices_of_thread(thread_call[mine[0]]) == 1:
             last_end = np.full(len(drains) + 1, drains.ends.min())
             np.maximum.at(last_end, np.searchsorted(drains.starts, launched[mine], "right"), ends[mine])
-            late.append(last_end[:-1] - drains.ends)
+            overruns = last_end[:-1] - drains.ends
+            # A wait that was over at once was for another device.
+            late.append(overruns[overruns < drains.ends - drains.starts])
     return np.concatenate(late)
 
 

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from wavegauge.analysis.gaps.spans import Records, groups
+from wavegauge.analysis.gaps.spans import Records, TimeSet, groups
 from wavegauge.columns import MISSING, Ints
 from wavegauge.host_calls import outermost
+from wavegauge.intervals import union
 from wavegauge.model import HostCalls, Markers, Trace
 
 
@@ -100,6 +101,7 @@ class Sources:
         """Thread 0 has no calls, and is where MISSING leads."""
         for number, rows in enumerate(self._thread_rows):
             self.thread_of_call[rows] = number
+        self._other_processes: dict[int, TimeSet] = {}
         self._threads: dict[int, Thread] = {}
         self._selections: dict[tuple[object, ...], Records] = {}
 
@@ -137,6 +139,15 @@ class Sources:
             mine = table.kind.where(kind.__eq__) & np.isin(table.device, (device, MISSING))
             self._selections[device, kind] = Records(table, np.flatnonzero(mine))
         return self._selections[device, kind]
+
+    def other_processes(self, device: int) -> TimeSet:
+        """When other processes ran kernels on a GPU of the same number and name, which may be this one."""
+        if device not in self._other_processes:
+            devices, table = self.trace.devices, self.trace.dispatches
+            alike = np.array([(d.id, d.name) == (devices[device].id, devices[device].name) for d in devices])
+            rows = alike[table.device] & (table.device != device)
+            self._other_processes[device] = TimeSet.of(*union(table.start_ticks[rows], table.end_ticks[rows]))
+        return self._other_processes[device]
 
     def copies(self, device: int) -> Records:
         if (device,) not in self._selections:
