@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-_LABELLED = re.compile(
-    r"""(AQL[ \t]{1,4})?['"\u2018\u2019](\w{1,80})['"\u2018\u2019]\s{0,9}size\((\d{1,9})\)\s{0,99}:""", re.I
-)
+_QUOTE = "['\"\u2018\u2019]"
+_LABELLED = re.compile(rf"(AQL\s{{1,4}})?{_QUOTE}(\w{{1,80}}){_QUOTE}\s*size\((\d{{1,9}})\)\s*:", re.I)
 _TARGET = re.compile(r"(?:Name|agent\[\d{1,3}\])\s{0,9}:\s{0,9}(gfx[0-9a-f]{3,4})\b", re.I)
 _WORD = re.compile(r"(?:0x)?[0-9a-f]{8}", re.I)
 _DAMAGED = "?"

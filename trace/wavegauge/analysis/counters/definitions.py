@@ -136,12 +136,12 @@ def _metric(entry: object) -> Metric:
 
 def _check_formulas(definitions: Definitions) -> None:
     general = definitions.terms_for("")
-    for name, text in (item for _, terms in definitions.terms for item in terms.items()):
+    for name, text, group in ((*item, terms) for _, terms in definitions.terms for item in terms.items()):
         if name not in general:
             raise WavegaugeError(
                 f"the term {name} is defined for some targets, so it needs a general form too"
             )
-        _check(f"the term {name}", text, general)
+        _check(f"the term {name}", text, {**general, **group})
     for metric in definitions.metrics:
         for text in metric.formula:
             _check(metric.name, text, general)
