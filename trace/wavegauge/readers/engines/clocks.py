@@ -121,10 +121,14 @@ def _rising(samples: ClockSamples) -> ClockSamples:
     samples = samples.take(
         (samples.cycles >= 0) & (samples.cycles < MAX_CYCLES) & (samples.reference_ticks >= 0)
     )
-    rises = np.ones(len(samples), np.bool_)
-    for values in (samples.cycles, samples.reference_ticks):
-        rises[1:] &= values[1:] > np.maximum.accumulate(values)[:-1]
-    return samples.take(rises)
+    for name in ("cycles", "reference_ticks"):
+        values = getattr(samples, name)
+        # A lone spike goes first, or nothing after it would rise.
+        keep = np.ones(len(values), np.bool_)
+        keep[:-2] = values[:-2] <= np.maximum(values[1:-1], values[2:])
+        keep[1:] &= values[1:] > np.maximum.accumulate(np.where(keep, values, -1))[:-1]
+        samples = samples.take(keep)
+    return samples
 
 
 def _clock(samples: ClockSamples, reference_hz: int) -> Clock | None:

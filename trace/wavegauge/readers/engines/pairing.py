@@ -12,6 +12,7 @@ from wavegauge.readers.engines.records import (
     latest_before,
     run_starts,
     slot_keys,
+    slot_order,
 )
 
 
@@ -23,7 +24,7 @@ def pair(engine: Engine) -> Waves:
     """
     if not len(engine.records):
         return Waves.build()
-    order = np.argsort(slot_keys(engine.records), kind="stable")
+    order = slot_order(engine.records)
     records = engine.records.take(order)
     time, kind = records.time_cycles, records.kind
     has_previous = np.append(False, np.diff(slot_keys(records)) == 0)
@@ -58,7 +59,11 @@ def pair(engine: Engine) -> Waves:
     _inherit(launch, time, began_in_loss, enters, time, records)
 
     rows = np.flatnonzero(enters | lone_end)
-    rows = rows[np.lexsort((order[rows], start[rows]))]
+    # Back in the order of recording, which is nearly that of time and so sorts fast.
+    recorded = np.full(len(records), MISSING)
+    recorded[order[rows]] = rows
+    rows = recorded[recorded != MISSING]
+    rows = rows[np.argsort(start[rows], kind="stable")]
     start, end, kept = start[rows], end[rows], records.take(rows)
     return Waves.build(
         start_ticks=start,

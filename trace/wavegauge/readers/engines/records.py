@@ -80,6 +80,12 @@ def slot_keys(records: WaveRecords) -> Ints:
     return records.cu.astype(np.int32) << 16 | records.simd.astype(np.int32) << 8 | records.slot
 
 
+def slot_order(records: WaveRecords) -> Ints:
+    """Rows by slot, and within a slot as recorded: times tie, and an end must stay before the next start."""
+    # NumPy sorts 16-bit keys in linear time.
+    return np.lexsort((records.simd.astype(np.int16) << 8 | records.slot, records.cu))
+
+
 def run_starts(*keys: Ints) -> Ints:
     """For sorted keys, the row at which each row's run of equal keys begins."""
     rows = np.arange(len(keys[0]))

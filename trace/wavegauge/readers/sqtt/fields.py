@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavegauge.columns import MISSING, Ints, Table, column
-from wavegauge.readers.engines.records import Record, WaveRecords, run_starts, slot_keys
+from wavegauge.readers.engines.records import Record, WaveRecords, run_starts, slot_keys, slot_order
 from wavegauge.readers.sqtt import tokens as kinds
 from wavegauge.readers.sqtt.tokens import Tokens
 
@@ -13,9 +13,6 @@ INITIATOR, DRAW_INITIATOR = 0x00, -1
 """Compute register 0 launches a dispatch. A draw is listed as a write too, to an address of its own."""
 _USER_DATA = (0xC342, 0xC343)
 
-# The first bit of: shader array, SIMD, WGP, slot; then the width of the WGP number.
-_RDNA_STARTS = {10: (7, 8, 10, 13, 3), 11: (7, 8, 10, 13, 3), 12: (7, 8, 10, 15, 4)}
-_RDNA_ENDS = {10: (8, 9, 11, 15, 3), 11: (8, 9, 11, 15, 3), 12: (8, 9, 11, 15, 4)}
 _NO_WAVE = MISSING
 _RDNA_START_KINDS = np.full(128, Record.START, np.int8)
 _RDNA_START_KINDS[66:76] = Record.RESTORE
@@ -37,7 +34,7 @@ class Writes(Table):
 def wave_records(tokens: Tokens, generation: int) -> tuple[WaveRecords, Ints, Ints]:
     """The records, without launches yet, and for each its row in `tokens` and its queue."""
     rows = np.flatnonzero(tokens.kind <= kinds.END)
-    low, starts = tokens.low[rows].astype(np.uint32).view(np.int32), tokens.kind[rows] == kinds.START
+    low, starts = tokens.low[rows].astype(np.int32), tokens.kind[rows] == kinds.START
     if generation == 9:
         records = WaveRecords.build(
             time_cycles=tokens.time_cycles[rows],
@@ -47,19 +44,16 @@ def wave_records(tokens: Tokens, generation: int) -> tuple[WaveRecords, Ints, In
             simd=low >> 14 & 3,
         )
         return _with_context_switches(records, starts & (low >> 22 & 127 > 64)), rows, low >> 16 & 7
-    array, simd, wgp, slot, wgp_bits = (
-        np.where(starts, np.int8(start), np.int8(end)) if start != end else start
-        for start, end in zip(_RDNA_STARTS[generation], _RDNA_ENDS[generation], strict=True)
-    )
-    high = tokens.high[rows]
-    grouped = (high & (kinds.LONG_START_FLAG | 1) == kinds.LONG_START_FLAG) & (generation == 12)
+    # An end token has its shader array, SIMD and WGP one bit higher than a start token.
+    place = (low >> 7).astype(np.int16) >> (~starts).view(np.int8)
+    slot = (low >> 13).astype(np.int16)
     records = WaveRecords.build(
         time_cycles=tokens.time_cycles[rows],
-        kind=np.where(starts, _RDNA_START_KINDS[low >> 25 & 127], np.int8(Record.END)),
-        cu=(low >> array & 1) << 7 | low >> wgp & ((1 << wgp_bits) - 1),
-        simd=low >> simd & 3,
-        slot=low >> slot & 31,
-        workgroup_slot=np.where(grouped, high >> 1 & 31, MISSING) if grouped.any() else MISSING,
+        kind=_RDNA_START_KINDS[(low >> 25).astype(np.uint8) & 127] * starts,
+        cu=(place & 1) << 7 | place >> 3 & (15 if generation == 12 else 7),
+        simd=(place >> 1).astype(np.int8) & 3,
+        slot=(slot >> 2 if generation == 12 else np.where(starts, slot, slot >> 2)) & 31,
+        workgroup_slot=_workgroup_slots(tokens.high[rows]) if generation == 12 else MISSING,
     )
     queue, real = low >> (20 if generation == 12 else 21) & 7, records.kind != _NO_WAVE
     return (records, rows, queue) if real.all() else (records.take(real), rows[real], queue[real])
@@ -93,11 +87,16 @@ def register_writes(tokens: Tokens, generation: int) -> tuple[Writes, Writes]:
     return compute, plain.take(np.isin(plain.address, _USER_DATA))
 
 
+def _workgroup_slots(high: Ints) -> Ints | int:
+    grouped = high & (kinds.LONG_START_FLAG | 1) == kinds.LONG_START_FLAG
+    return np.where(grouped, high >> 1 & 31, MISSING) if grouped.any() else MISSING
+
+
 def _with_context_switches(records: WaveRecords, marked: Ints) -> WaveRecords:
     """gfx9 marks saves and restores alike: it is a save in a held slot, and a restore in a free one."""
     if not marked.any():
         return records
-    order = np.argsort(slot_keys(records), kind="stable")
+    order = slot_order(records)
     slots, marked = slot_keys(records)[order], marked[order]
     first = run_starts(slots, marked.astype(np.int8))
     was_held = (first > 0) & (slots[first - 1] == slots) & (records.kind[order][first - 1] == Record.START)

@@ -19,6 +19,7 @@ _SKIP, _IDLE, _TIMESTAMP, _LONG_START = range(9, 13)
 LONG_START_FLAG = 1 << 31
 """Set in `high`, above the token's own bits."""
 _PADDING = bytes(16)
+_MOST_ROOM_AT_FIRST = 1 << 24
 
 _GFX9_BYTES = bytes([2, 8, 8, 4, 2, 6, 2, 2, 2, 2, 2, 8, 6, 4, 8, 6])
 _GFX9_KINDS = {2: REGISTER, 3: START, 5: COMPUTE_REGISTER, 6: END, 15: COMPUTE_REGISTER, 0: MISC, 1: _IDLE}
@@ -90,7 +91,8 @@ def scan(stream: bytes, generation: int, *, use_compiler: bool) -> Tokens:
         table = bytes(_GFX9_KINDS.get(token_type, _SKIP) for token_type in range(16)) + _GFX9_BYTES
     else:
         loop, table = _scan_rdna_compiled if use_compiler else _scan_rdna, _rdna_table(generation)
-    padded, room = stream + _PADDING, len(stream) // 16 + 1024
+    # Room that stays unused is never touched, and so costs no memory.
+    padded, room = stream + _PADDING, min(len(stream) // 3, _MOST_ROOM_AT_FIRST)
     while True:
         found = np.empty((4, room), np.int64)
         count, read_bytes = loop(padded, len(stream), generation, table, found)
@@ -115,9 +117,10 @@ def _rdna_table(generation: int) -> bytes:
 @compiled_helper
 def _bits(data: bytes, first_bit: int, count: int) -> int:
     """Up to 52 bits, from a whole nibble on."""
-    value = 0
-    for place in range((count + (first_bit & 7) + 7) >> 3):
-        value |= data[(first_bit >> 3) + place] << (8 * place)
+    at = first_bit >> 3
+    value = data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24 | data[at + 4] << 32
+    if count > 36:
+        value |= data[at + 5] << 40 | data[at + 6] << 48
     return value >> (first_bit & 7) & ((1 << count) - 1)
 
 
@@ -159,7 +162,7 @@ def _scan_gfx9(data: bytes, size: int, generation: int, table: bytes, found: Int
                 last_time = time
             if kind < _SKIP:
                 low = _bits(data, 8 * token, min(32, 8 * length))
-                high = _bits(data, 8 * token + 32, max(0, 8 * length - 32))
+                high = _bits(data, 8 * token + 32, 8 * length - 32) if length > 4 else 0
                 count = _keep(found, count, kind, time, low, high)
             continue
         time += 4 * (first >> 4 | (data[token + 1] & 15) << 4)
@@ -218,7 +221,8 @@ def _scan_rdna(data: bytes, size: int, generation: int, table: bytes, found: Int
         last_time = time
         if kind == _SKIP:
             continue
-        low, high = _bits(data, bit, min(32, 4 * nibbles)), _bits(data, bit + 32, max(0, 4 * nibbles - 32))
+        low = _bits(data, bit, min(32, 4 * nibbles))
+        high = _bits(data, bit + 32, 4 * nibbles - 32) if nibbles > 8 else 0
         if kind == _LONG_START:
             kind, high = START, high | LONG_START_FLAG
             while generation == 12 and _bits(data, 4 * at, 1):

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import msgspec
@@ -169,13 +168,8 @@ def _engine(se: int, columns: dict[str, Ints], kernels: dict[int, str], events: 
     )
     implied = Launches.build(entry=keys // 16, queue=keys % 16 - 1, kernel=names)
     if len(recorded):
-        order = np.argsort(launch, kind="stable")
-        bounds = np.searchsorted(launch[order], np.arange(len(keys) + 1))
-        for key, (first, last) in zip(keys, pairwise(bounds), strict=True):
-            rows, mine = order[first:last], np.flatnonzero(recorded.entry * 16 + recorded.queue + 1 == key)
-            launch[rows] = latest_before(
-                recorded.time_cycles[mine], mine + len(keys), time[rows], launch[rows]
-            )
+        row = _latest_launch(recorded, keys[launch], time)
+        launch = np.where(row == MISSING, launch, row + len(keys))
     has_workgroup = columns.get("is_ext", np.zeros_like(time)) != 0
     records = WaveRecords.build(
         time_cycles=time,
@@ -187,6 +181,16 @@ def _engine(se: int, columns: dict[str, Ints], kernels: dict[int, str], events: 
         workgroup_slot=np.where(has_workgroup, columns.get("workgroup_id", MISSING), MISSING),
     )
     return Engine(se, records, Launches.concat([implied, recorded]), events=_events(events, time))
+
+
+def _latest_launch(recorded: Launches, keys: Ints, time: Ints) -> Ints:
+    """For each record, the last launch before it of its kernel on its queue, or MISSING."""
+    all_keys = np.append(recorded.entry * 16 + recorded.queue + 1, keys)
+    order = np.lexsort((np.append(recorded.time_cycles, time), all_keys))
+    latest = order[np.maximum.accumulate(np.where(order < len(recorded), np.arange(len(order)), 0))]
+    row = np.empty(len(order), np.int64)
+    row[order] = np.where((latest < len(recorded)) & (all_keys[latest] == all_keys[order]), latest, MISSING)
+    return row[len(recorded) :]
 
 
 def _launches(events: list[_Event], kernels: dict[int, str]) -> Launches:
