@@ -65,7 +65,8 @@ def gpu_track(trace, number):
 def unit_track(trace, wave):
     unit = trace.devices[wave["device"]].unit
     engine = f"SE {wave['se']}" if wave["se"] >= 0 else f"{unit}s"
-    return f"{gpu_track(trace, wave['device'])}/{engine}/{unit} {wave['cu']} waves"
+    own = f"SA 1 WGP {wave['cu'] - 128}" if unit == "WGP" and wave["cu"] >= 128 else f"{unit} {wave['cu']}"
+    return f"{gpu_track(trace, wave['device'])}/{engine}/{own} waves"
 
 
 def assert_same(export, trace):
@@ -195,6 +196,7 @@ def out(tmp_path):
         "h100/two_queues",
         "h100/planted_gaps",
         "waves/ui_output/mi350x_moe_reduce",
+        "waves/sqtt/gfx1201_sync",
         "dispatch/rocprofv3-csv/llamacpp_prefill_graph",
         "dispatch/rocprof-compute/ipblocks_SPI_MI300A_A1",
     ],
