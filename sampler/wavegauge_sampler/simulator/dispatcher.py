@@ -2,57 +2,71 @@
 
 Workgroups are dealt to the dies in turn, and within a die to its engines in turn. An engine places one
 workgroup at a time on the next of its units that has room for all of it. A wave's end is known as soon
-as it starts, so the events are: a dispatch becomes ready, an engine becomes free, resources come back.
+as it starts, so each unit keeps its own list of ends, and an engine needs only the time of its next try.
+
+Helpers take records where they can: Numba counts references to every array that a call is given.
 """
 
-from heapq import heappop, heappush
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from wavegauge.compiled import compiled, compiled_helper
-from wavegauge_sampler.simulator.machine import MAX_SIMDS
 
 Record: TypeAlias = Any
 Array: TypeAlias = Any
-Heap: TypeAlias = list[tuple[int, int]]
 
 STEPS_PER_TICK = 256
+MAX_ENGINES, MAX_QUEUES, MAX_SIMDS, MAX_SLOTS = 256, 1024, 8, 128
 WHOLE_UNIT = 1 << 24
 """A limit of N workgroups on a unit is a resource of which each takes an Nth."""
 NONE = -1
 NEVER = 1 << 62
-# An event is (time, 4 * index + kind).
-_WAVE_END, _WORKGROUP_END, _ENGINE_FREE, _READY = range(4)
 
 
 def _record(names: str, *arrays: tuple[str, type, int]) -> np.dtype[Any]:
     return np.dtype([*((name, np.int64) for name in names.split()), *arrays], align=True)
 
 
-GPU = _record("simds dies refill lookahead frees_whole_workgroups oldest_first counts_stalls")
-UNIT = _record(
-    "engine lds barriers share workgroups next_simd too_full_for busy_since next_turn",
-    *((name, np.int32, MAX_SIMDS) for name in ("slots", "vgprs", "sgprs")),
-    ("taken_slots", np.int64, MAX_SIMDS),
+GPU = _record(
+    "simds simd_slots dies engines refill lookahead frees_whole_workgroups oldest_first counts_stalls "
+    "active_count",
+    ("due", np.int64, MAX_ENGINES + 1),
+    ("is_held", np.int8, MAX_ENGINES),
+    ("active", np.int64, MAX_QUEUES),
 )
-"""What is free on it. `next_turn` is the distance from this place in its die's deal to the engine's next."""
+"""`due` is when each engine tries next, and then when a queue is ready. `active` lists launching queues."""
+UNIT = _record(
+    "next_end too_full_for too_full_until only_launch lds barriers share next_simd first_end ends "
+    "busy_until next_turn waves",
+    *((name, np.int32, MAX_SIMDS) for name in ("slots", "vgprs", "sgprs")),
+    ("end_time", np.int64, MAX_SLOTS),
+    ("end_slot", np.uint8, MAX_SLOTS),
+    ("is_taken", np.int8, MAX_SLOTS),
+    ("slot_simd", np.uint8, MAX_SLOTS),
+    *((f"slot_{name}", np.int32, MAX_SLOTS) for name in ("vgprs", "sgprs", "lds", "barriers", "share")),
+)
+"""What is free, a ring of its waves' ends in time order, and what the wave in each slot holds.
+
+`next_turn` is the distance from this place in the die's deal to the same engine's next place.
+"""
 ENGINE = _record(
-    "die first_unit units die_first_engine die_engines die_first_unit die_units "
-    "next_unit next_active is_due is_held workgroups busy_since stalled stalled_since",
+    "number die first_unit units die_first_engine die_engines die_first_unit die_units "
+    "next_unit next_active free_at busy_until stalled stalled_since",
     ("short", np.int64, 5),
 )
 LAUNCH = _record(
-    "queue next_in_queue barrier queue_gap first_die first_wave workgroups waves waves_per_simd "
-    "vgprs sgprs lds barriers share cost wave_cost fill_cost fill_wave_cost fill_workgroups "
-    "placed start end unit_busy engine_busy stalled",
+    "number next_in_queue barrier queue_gap first_die first_wave workgroups waves "
+    "least_per_simd most_per_simd even_per_simd vgprs sgprs lds barriers share "
+    "cost wave_cost fill_cost fill_wave_cost fill_workgroups placed start end unit_busy engine_busy stalled",
     ("waits_for", np.int64, 2),
     ("delay", np.int64, 2),
     ("short", np.float64, 5),
 )
 """`short` is time stalled × the SIMDs short of slots, VGPRs, SGPRs, and the units short of LDS, barriers."""
-QUEUE = _record("next is_launching end")
-WAVE = np.dtype([("start", "i8"), ("launch", "i4"), ("unit", "i2"), ("simd", "i1"), ("slot", "i1")])
+QUEUE = _record("next ready is_launching end", ("turns", np.int64, MAX_ENGINES))
+WAVE = np.dtype([("start", "i8"), ("rank", "i4"), ("unit", "i2"), ("slot", "u1")], align=True)
+"""`rank` counts the waves that its unit ran before it."""
 
 
 @compiled()
@@ -61,47 +75,52 @@ def dispatch_all(
 ) -> None:
     """Fills in `waves`, and each launch's start, end and tallies. Lifetimes are in ticks."""
     gpu = gpus[0]
-    heap = [(0, 0)][:0]  # Numba needs to see the type of an empty list.
-    active = [0][:0]
-    turns = np.zeros((len(queues), len(engines)), np.int64)
-    _schedule_ready(heap, queues, launches, 0)
-    while heap:
-        now, code = heappop(heap)
-        index, kind = code >> 2, code & 3
-        if kind == _READY:
-            active.append(index)
-            _activate(heap, gpu, engines, launches[index], turns[launches[index].queue], now)
+    _find_ready_times(gpu, queues, launches, 0)
+    while True:
+        index, now = _next_due(gpu)
+        if now == NEVER:
+            return
+        if index == gpu.engines:
+            _activate(gpu, engines, queues, launches, now)
             continue
-        if kind == _ENGINE_FREE:
-            engines[index].is_due = False
-        else:
-            index = _release(gpu, engines, units, launches, waves, index, kind, now)
-            if engines[index].is_due:
+        engine = engines[index]
+        gpu.due[index] = NEVER
+        for offset in range(gpu.active_count):
+            position = (engine.next_active + offset) % gpu.active_count if gpu.active_count > 1 else 0
+            queue = queues[gpu.active[position]]
+            launch = launches[queue.next]
+            workgroup = _workgroup(gpu, engine, launch, queue.turns[index])
+            if workgroup >= launch.workgroups:
                 continue
-        number, unit = _choose(gpu, engines, units, launches, turns, active, index, now)
-        if unit == NONE:
-            continue
-        engine, launch = engines[index], launches[number]
-        turn = turns[launch.queue, index]
-        turns[launch.queue, index] += units[engine.die_first_unit + turn % engine.die_units].next_turn
-        cost = _place(heap, gpu, engine, units[unit], unit, launch, number, turn, lifetimes, waves, now)
-        _wake(heap, engine, index, now + cost)
-        _wake_held(heap, engines, engine.die_first_engine, engine.die_engines, now)
-        if launch.placed == launch.workgroups:
-            active.remove(number)
-            queue = queues[launch.queue]
-            queue.next, queue.is_launching, queue.end = (
-                launch.next_in_queue,
-                False,
-                max(queue.end, launch.end),
-            )
-            _schedule_ready(heap, queues, launches, now)
-            _wake_held(heap, engines, 0, len(engines), now)
+            unit = NONE if _is_held(gpu, engine, queue) else _find_room(gpu, engine, units, launch, now)
+            if unit != NONE:
+                if engine.stalled != NONE:
+                    _end_stall(engine, launches[engine.stalled], now)
+                _place(gpu, engine, units[unit], unit, launch, workgroup, lifetimes, waves, now)
+                queue.turns[index] += units[
+                    engine.die_first_unit + queue.turns[index] % engine.die_units
+                ].next_turn
+                engine.next_active = 0 if gpu.oldest_first else position + 1
+                _wake_held(gpu, engine.die_first_engine, engine.die_engines, now)
+                if launch.placed == launch.workgroups:
+                    _deactivate(gpu, queue, launch, position)
+                    _find_ready_times(gpu, queues, launches, now)
+            if unit != NONE or gpu.oldest_first:
+                break
 
 
 @compiled_helper
-def _schedule_ready(heap: Heap, queues: Array, launches: Array, now: int) -> None:
-    """Finds the time of each queue's next launch, once the ends of all that it waits for are known."""
+def _next_due(gpu: Record) -> tuple[int, int]:
+    first, time, due = 0, NEVER, gpu.due
+    for index in range(gpu.engines + 1):
+        first, time = index if due[index] < time else first, min(time, due[index])
+    return first, time
+
+
+@compiled_helper
+def _find_ready_times(gpu: Record, queues: Array, launches: Array, now: int) -> None:
+    """The time of each queue's next launch is known once the ends of all that it waits for are."""
+    gpu.due[gpu.engines] = NEVER
     for queue in queues:
         if queue.is_launching or queue.next == NONE:
             continue
@@ -112,36 +131,37 @@ def _schedule_ready(heap: Heap, queues: Array, launches: Array, now: int) -> Non
                 ready = max(ready, launch.delay[wait])
             else:
                 other = launches[launch.waits_for[wait]]
-                ready = max(
-                    ready, other.end + launch.delay[wait] if other.placed == other.workgroups else NEVER
-                )
-        if ready != NEVER:
-            queue.is_launching = True
-            heappush(heap, (ready, 4 * queue.next + _READY))
+                is_known = other.placed == other.workgroups
+                ready = max(ready, other.end + launch.delay[wait] if is_known else NEVER)
+        queue.ready = ready
+        gpu.due[gpu.engines] = min(gpu.due[gpu.engines], ready)
 
 
 @compiled_helper
-def _activate(heap: Heap, gpu: Record, engines: Array, launch: Record, turns: Array, now: int) -> None:
-    for index in range(len(engines)):
-        engine = engines[index]
-        turns[index] = index - engine.die_first_engine
-        if _workgroup(gpu, engine, launch, turns[index]) < launch.workgroups:
-            _wake(heap, engine, index, now)
+def _activate(gpu: Record, engines: Array, queues: Array, launches: Array, now: int) -> None:
+    """Lets the oldest launch that is ready now begin."""
+    chosen = NONE
+    for index, queue in enumerate(queues):
+        is_ready = queue.ready == now and not queue.is_launching and queue.next != NONE
+        if is_ready and (chosen == NONE or queue.next < queues[chosen].next):
+            chosen = index
+    queue = queues[chosen]
+    queue.is_launching = True
+    gpu.active[gpu.active_count] = chosen
+    gpu.active_count += 1
+    for engine in engines:
+        turn = queue.turns[engine.number] = engine.number - engine.die_first_engine
+        if _workgroup(gpu, engine, launches[queue.next], turn) < launches[queue.next].workgroups:
+            gpu.due[engine.number] = max(now, engine.free_at)
+    _find_ready_times(gpu, queues, launches, now)
 
 
 @compiled_helper
-def _wake(heap: Heap, engine: Record, index: int, time: int) -> None:
-    if not engine.is_due:
-        engine.is_due = True
-        heappush(heap, (time, 4 * index + _ENGINE_FREE))
-
-
-@compiled_helper
-def _wake_held(heap: Heap, engines: Array, first: int, count: int, now: int) -> None:
-    for index in range(first, first + count):
-        if engines[index].is_held:
-            engines[index].is_held = False
-            _wake(heap, engines[index], index, now)
+def _deactivate(gpu: Record, queue: Record, launch: Record, position: int) -> None:
+    gpu.active_count -= 1
+    for later in range(position, gpu.active_count):
+        gpu.active[later] = gpu.active[later + 1]
+    queue.next, queue.is_launching, queue.end = launch.next_in_queue, False, max(queue.end, launch.end)
 
 
 @compiled_helper
@@ -151,190 +171,180 @@ def _workgroup(gpu: Record, engine: Record, launch: Record, turn: int) -> Any:
 
 
 @compiled_helper
-def _choose(
-    gpu: Record,
-    engines: Array,
-    units: Array,
-    launches: Array,
-    turns: Array,
-    active: list[int],
-    index: int,
-    now: int,
-) -> tuple[int, int]:
-    """The launch whose next workgroup this engine places now, and the unit; `NONE` if there is none."""
-    engine = engines[index]
-    for offset in range(len(active)):
-        position = offset if gpu.oldest_first else (engine.next_active + offset) % len(active)
-        number = active[position]
-        launch = launches[number]
-        turn = slowest = turns[launch.queue, index]
-        if _workgroup(gpu, engine, launch, turn) >= launch.workgroups:
-            continue
-        for other in range(engine.die_first_engine, engine.die_first_engine + engine.die_engines):
-            slowest = min(slowest, turns[launch.queue, other])
-        if turn - slowest >= gpu.lookahead * engine.die_engines:
-            engine.is_held = True
-        else:
-            unit = _find_room(gpu, engine, units, launch, number)
-            if unit != NONE:
-                _end_stall(engine, launches, now)
-                engine.next_active = position + 1
-                return number, unit
-            if gpu.counts_stalls and engine.stalled == NONE:
-                _begin_stall(gpu, engine, units, launch, number, now)
-        if gpu.oldest_first:
-            break
-    return NONE, NONE
+def _is_held(gpu: Record, engine: Record, queue: Record) -> bool:
+    """Whether the deal has not reached this engine's next workgroup, because another engine is full."""
+    turn = slowest = queue.turns[engine.number]
+    for other in range(engine.die_first_engine, engine.die_first_engine + engine.die_engines):
+        slowest = min(slowest, queue.turns[other])
+    is_held: bool = turn - slowest >= gpu.lookahead * engine.die_engines
+    gpu.is_held[engine.number] |= is_held
+    return is_held
 
 
 @compiled_helper
-def _find_room(gpu: Record, engine: Record, units: Array, launch: Record, number: int) -> int:
-    place: int = engine.next_unit
+def _wake_held(gpu: Record, first: int, count: int, now: int) -> None:
+    for index in range(first, first + count):
+        if gpu.is_held[index]:
+            gpu.is_held[index], gpu.due[index] = False, now
+
+
+@compiled_helper
+def _find_room(gpu: Record, engine: Record, units: Array, launch: Record, now: int) -> int:
+    """The next unit that takes a workgroup. If none does, the engine is due again when one might."""
+    place, retry = engine.next_unit, gpu.due[engine.number]
     for _ in range(engine.units):
         index: int = engine.first_unit + place
         unit = units[index]
         place = place + 1 if place + 1 < engine.units else 0
-        if unit.too_full_for == number:
-            continue
-        if unit.lds >= launch.lds and unit.barriers >= launch.barriers and unit.share >= launch.share:
-            room = 0
-            for simd in range(gpu.simds):
-                room += _room(unit, launch, simd)
-            if room >= launch.waves:
+        while unit.next_end <= now:
+            _release_first(unit)
+        if unit.too_full_for != launch.number or unit.too_full_until <= now:
+            missing = _waves_short(gpu, unit, launch)
+            if not missing:
                 engine.next_unit = place
                 return index
-        unit.too_full_for = number
+            # A wave of the same launch makes room for one; another's might make room for all.
+            skipped = missing - 1 if unit.only_launch == launch.number else 0
+            unit.too_full_for = launch.number
+            unit.too_full_until = unit.end_time[(unit.first_end + skipped) % MAX_SLOTS]
+        retry = min(retry, unit.too_full_until)
+    gpu.due[engine.number] = retry
+    if gpu.counts_stalls and engine.stalled == NONE:
+        engine.stalled, engine.stalled_since = launch.number, now
+        for index in range(engine.first_unit, engine.first_unit + engine.units):
+            _count_short(gpu, engine, units[index], launch)
     return NONE
 
 
 @compiled_helper
-def _room(unit: Record, launch: Record, simd: int) -> int:
-    room: int = unit.slots[simd]
-    if room * launch.vgprs > unit.vgprs[simd]:
-        room = unit.vgprs[simd] // launch.vgprs
-    if room * launch.sgprs > unit.sgprs[simd]:
-        room = unit.sgprs[simd] // launch.sgprs
-    return room
+def _waves_short(gpu: Record, unit: Record, launch: Record) -> int:
+    """How many of a workgroup's waves the unit has no room for: at least one unless it takes them all."""
+    missing, spare = 0, launch.waves - launch.least_per_simd * gpu.simds
+    for simd in range(gpu.simds):
+        room = unit.slots[simd]
+        if room * launch.vgprs > unit.vgprs[simd]:
+            room = unit.vgprs[simd] // launch.vgprs
+        if room * launch.sgprs > unit.sgprs[simd]:
+            room = unit.sgprs[simd] // launch.sgprs
+        missing += max(0, launch.least_per_simd - room)
+        spare -= max(0, min(room, launch.most_per_simd) - launch.least_per_simd)
+    shared_short = unit.lds < launch.lds or unit.barriers < launch.barriers or unit.share < launch.share
+    return max(missing + max(0, spare), 1 if shared_short else 0)
 
 
 @compiled_helper
 def _place(
-    heap: Heap,
     gpu: Record,
     engine: Record,
     unit: Record,
     unit_index: int,
     launch: Record,
-    number: int,
-    turn: int,
+    workgroup: int,
     lifetimes: Array,
     waves: Array,
     now: int,
-) -> int:
-    """Starts a workgroup's waves one after another, and returns how long that keeps the engine."""
-    workgroup = _workgroup(gpu, engine, launch, turn)
+) -> None:
+    """Starts a workgroup's waves one after another. The last to end holds what they share."""
     filling = workgroup < launch.fill_workgroups
     wave_cost = launch.fill_wave_cost if filling else launch.wave_cost
     first = launch.first_wave + workgroup * launch.waves
-    last, last_end = first, NONE
-    for index in range(first, first + launch.waves):
-        wave = waves[index]
-        wave.start, wave.launch, wave.unit = now + (index - first) * wave_cost, number, unit_index
-        _take_slot(gpu, unit, launch, wave)
-        end = wave.start + lifetimes[index] * STEPS_PER_TICK
+    unit.only_launch = launch.number if not unit.ends or unit.only_launch == launch.number else NONE
+    unit.too_full_for = NONE
+    last, last_end = 0, NONE
+    for wave in range(launch.waves):
+        end = now + wave * wave_cost + lifetimes[first + wave] * STEPS_PER_TICK
         if end > last_end:
-            last, last_end = index, end
-    if not gpu.frees_whole_workgroups:
-        for index in range(first, first + launch.waves):
-            if index != last:
-                end = waves[index].start + lifetimes[index] * STEPS_PER_TICK
-                heappush(heap, (end + gpu.refill, 4 * index + _WAVE_END))
-    ending = first if gpu.frees_whole_workgroups else last
-    heappush(heap, (last_end + gpu.refill, 4 * ending + _WORKGROUP_END))
+            last, last_end = wave, end
+    for wave in range(launch.waves):
+        slot, record = _take_slot(gpu, unit, launch, wave == last), waves[first + wave]
+        record.start, record.rank, record.unit, record.slot = (
+            now + wave * wave_cost,
+            unit.waves,
+            unit_index,
+            slot,
+        )
+        unit.waves += 1
+        end = record.start + lifetimes[first + wave] * STEPS_PER_TICK
+        _add_end(unit, slot, (last_end if gpu.frees_whole_workgroups else end) + gpu.refill)
 
-    if not unit.workgroups:
-        unit.busy_since = now
-    if not engine.workgroups:
-        engine.busy_since = now
-    _count_workgroup(engine, unit, launch, 1)
     launch.placed += 1
     launch.start, launch.end = min(launch.start, now), max(launch.end, last_end)
-    cost: int = launch.fill_cost if filling else launch.cost
-    return cost
+    launch.unit_busy += max(0, last_end - max(now, unit.busy_until))
+    launch.engine_busy += max(0, last_end - max(now, engine.busy_until))
+    unit.busy_until, engine.busy_until = max(unit.busy_until, last_end), max(engine.busy_until, last_end)
+    engine.free_at = gpu.due[engine.number] = now + (launch.fill_cost if filling else launch.cost)
+    gpu.is_held[engine.number] = False
 
 
 @compiled_helper
-def _count_workgroup(engine: Record, unit: Record, launch: Record, change: int) -> None:
-    unit.lds -= change * launch.lds
-    unit.barriers -= change * launch.barriers
-    unit.share -= change * launch.share
-    unit.workgroups += change
-    engine.workgroups += change
-
-
-@compiled_helper
-def _take_slot(gpu: Record, unit: Record, launch: Record, wave: Record) -> None:
+def _take_slot(gpu: Record, unit: Record, launch: Record, is_last: bool) -> int:
     simd = unit.next_simd
     while not (unit.slots[simd] and unit.vgprs[simd] >= launch.vgprs and unit.sgprs[simd] >= launch.sgprs):
         simd = simd + 1 if simd + 1 < gpu.simds else 0
     unit.next_simd = simd + 1 if simd + 1 < gpu.simds else 0
-    slot = 0
-    while unit.taken_slots[simd] >> slot & 1:
+    slot: int = simd * gpu.simd_slots
+    while unit.is_taken[slot]:
         slot += 1
-    wave.simd, wave.slot = simd, slot
-    _count_wave(unit, launch, wave, 1)
+    unit.slot_simd[slot], unit.slot_vgprs[slot], unit.slot_sgprs[slot] = simd, launch.vgprs, launch.sgprs
+    unit.slot_lds[slot], unit.slot_share[slot] = launch.lds * is_last, launch.share * is_last
+    unit.slot_barriers[slot] = launch.barriers * is_last
+    _count_slot(unit, slot, -1)
+    return slot
 
 
 @compiled_helper
-def _count_wave(unit: Record, launch: Record, wave: Record, change: int) -> None:
-    unit.taken_slots[wave.simd] ^= 1 << wave.slot
-    unit.slots[wave.simd] -= change
-    unit.vgprs[wave.simd] -= change * launch.vgprs
-    unit.sgprs[wave.simd] -= change * launch.sgprs
+def _count_slot(unit: Record, slot: int, change: int) -> None:
+    """Takes what the slot's wave holds (-1), or gives it back (1)."""
+    simd = unit.slot_simd[slot]
+    unit.is_taken[slot] = change < 0
+    unit.slots[simd] += change
+    unit.vgprs[simd] += change * unit.slot_vgprs[slot]
+    unit.sgprs[simd] += change * unit.slot_sgprs[slot]
+    unit.lds += change * unit.slot_lds[slot]
+    unit.barriers += change * unit.slot_barriers[slot]
+    unit.share += change * unit.slot_share[slot]
 
 
 @compiled_helper
-def _release(
-    gpu: Record, engines: Array, units: Array, launches: Array, waves: Array, index: int, kind: int, now: int
-) -> Any:
-    """Takes back what a wave or a workgroup held, and returns its engine."""
-    unit, launch = units[waves[index].unit], launches[waves[index].launch]
-    for wave in range(index, index + (launch.waves if gpu.frees_whole_workgroups else 1)):
-        _count_wave(unit, launch, waves[wave], -1)
-    unit.too_full_for = NONE
-    if kind == _WORKGROUP_END:
-        engine = engines[unit.engine]
-        _count_workgroup(engine, unit, launch, -1)
-        if not unit.workgroups:
-            launch.unit_busy += now - gpu.refill - unit.busy_since
-        if not engine.workgroups:
-            launch.engine_busy += now - gpu.refill - engine.busy_since
-    return unit.engine
+def _add_end(unit: Record, slot: int, time: int) -> None:
+    place = (unit.first_end + unit.ends) % MAX_SLOTS
+    for _ in range(unit.ends):
+        before = (place - 1) % MAX_SLOTS
+        if unit.end_time[before] <= time:
+            break
+        unit.end_time[place], unit.end_slot[place] = unit.end_time[before], unit.end_slot[before]
+        place = before
+    unit.end_time[place], unit.end_slot[place] = time, slot
+    unit.ends += 1
+    unit.next_end = min(unit.next_end, time)
 
 
 @compiled_helper
-def _begin_stall(gpu: Record, engine: Record, units: Array, launch: Record, number: int, now: int) -> None:
-    slots = vgprs = sgprs = lds = barriers = 0
-    for index in range(engine.first_unit, engine.first_unit + engine.units):
-        unit = units[index]
-        lds += unit.lds < launch.lds
-        barriers += unit.barriers < launch.barriers
-        # A SIMD is short if it cannot take its even share of the workgroup's waves.
-        each = launch.waves_per_simd
-        for simd in range(gpu.simds):
-            slots += unit.slots[simd] < each
-            vgprs += unit.vgprs[simd] < each * launch.vgprs
-            sgprs += unit.sgprs[simd] < each * launch.sgprs
-    engine.stalled, engine.stalled_since = number, now
-    for resource, count in enumerate((slots, vgprs, sgprs, lds, barriers)):
-        engine.short[resource] = count
+def _release_first(unit: Record) -> None:
+    _count_slot(unit, unit.end_slot[unit.first_end], 1)
+    unit.first_end, unit.ends = (unit.first_end + 1) % MAX_SLOTS, unit.ends - 1
+    unit.next_end = unit.end_time[unit.first_end] if unit.ends else NEVER
 
 
 @compiled_helper
-def _end_stall(engine: Record, launches: Array, now: int) -> None:
-    if engine.stalled != NONE:
-        launch, length = launches[engine.stalled], now - engine.stalled_since
-        launch.stalled += length
-        for resource in range(len(engine.short)):
-            launch.short[resource] += float(length) * engine.short[resource]
-        engine.stalled = NONE
+def _count_short(gpu: Record, engine: Record, unit: Record, launch: Record) -> None:
+    """A SIMD is short if it cannot take its even share of the workgroup's waves."""
+    slots = vgprs = sgprs = 0
+    for simd in range(gpu.simds):
+        slots += unit.slots[simd] < launch.even_per_simd
+        vgprs += unit.vgprs[simd] < launch.even_per_simd * launch.vgprs
+        sgprs += unit.sgprs[simd] < launch.even_per_simd * launch.sgprs
+    engine.short[0] += slots
+    engine.short[1] += vgprs
+    engine.short[2] += sgprs
+    engine.short[3] += unit.lds < launch.lds
+    engine.short[4] += unit.barriers < launch.barriers
+
+
+@compiled_helper
+def _end_stall(engine: Record, launch: Record, now: int) -> None:
+    launch.stalled += now - engine.stalled_since
+    for resource in range(len(engine.short)):
+        launch.short[resource] += float(now - engine.stalled_since) * engine.short[resource]
+        engine.short[resource] = 0
+    engine.stalled = NONE

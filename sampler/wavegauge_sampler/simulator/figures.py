@@ -8,6 +8,7 @@ from wavegauge import intervals
 from wavegauge.columns import MISSING, Floats, Ints
 from wavegauge.model import Trace, Waves
 from wavegauge_sampler.simulator.measured import aligned_starts, whole_waves
+from wavegauge_sampler.simulator.tracing import dispatch_extents
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +49,7 @@ def comparable_waves(trace: Trace, rows: Ints) -> Waves:
 def figures_of(trace: Trace, rows: Ints, waves: Waves, units: int) -> Figures:
     table = trace.dispatches
     counts = np.bincount(waves.dispatch, minlength=len(table))
-    starts = np.where(counts > 0, np.iinfo(np.int64).max, table.start_ticks)
-    ends = np.where(counts > 0, np.iinfo(np.int64).min, table.end_ticks)
-    np.minimum.at(starts, waves.dispatch, waves.start_ticks)
-    np.maximum.at(ends, waves.dispatch, waves.end_ticks)
+    starts, ends = dispatch_extents(table, waves)
     wave_ticks = np.bincount(waves.dispatch, waves.end_ticks - waves.start_ticks, len(table))
     return Figures(starts[rows], ends[rows], counts[rows], wave_ticks[rows].astype(np.float64), units)
 

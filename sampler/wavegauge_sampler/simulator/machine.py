@@ -14,10 +14,9 @@ from wavegauge.columns import MISSING, Bools, Ints
 from wavegauge.errors import WavegaugeError
 from wavegauge.gpus import Target
 from wavegauge.model import Device, TimeUnit, Trace
-from wavegauge.tidy import unit_bounds
+from wavegauge.tidy import MAX_UNITS_PER_DEVICE, unit_bounds
+from wavegauge_sampler.simulator.dispatcher import MAX_ENGINES, MAX_SIMDS, MAX_SLOTS
 
-MAX_SIMDS = 8
-_MAX_SLOTS_PER_SIMD = 62
 _USUAL_CLOCK_MHZ = 2000
 _USUAL_UNITS_PER_ENGINE = {"CU": 16, "WGP": 8}
 _ENGINES_PER_XCD = 4
@@ -35,6 +34,8 @@ class Rates(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How many turns an engine may get ahead of the slowest one of its die."""
     fill_speedup: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 1
     """How much faster a dispatch's first round of workgroups goes out."""
+    spreads_evenly: bool = False
+    """A workgroup needs room for an even share of its waves on every SIMD."""
     frees_whole_workgroups: bool = False
     oldest_first: bool = False
     """A dispatch waits until every older one has launched all its workgroups. Else they take turns."""
@@ -74,7 +75,7 @@ class Machine:
         """The engines of a die in the order in which they are dealt workgroups: each once for each unit."""
         engines = self.unit_engine[self.engine_die[self.unit_engine] == die]
         rank = np.arange(len(engines)) - np.searchsorted(engines, engines)
-        return engines[np.argsort(rank, kind="stable")]
+        return np.take(engines, np.argsort(rank, kind="stable"))
 
     def engines_dealt(self, workgroups: int) -> Ints:
         """The engine of each workgroup of a dispatch that begins at the first die."""
@@ -95,6 +96,8 @@ def whole_machine(device: Device, time_unit: TimeUnit = "ns", clock_hz: float | 
             f"{device.name or device.target} does not say how many {device.unit}s there are: "
             "name a product such as MI300X, or a GPU file with cus"
         )
+    if device.cus > MAX_UNITS_PER_DEVICE:
+        raise WavegaugeError(f"the GPU has {device.cus:,} units, and the limit is {MAX_UNITS_PER_DEVICE:,}")
     if device.unit == "SM":
         layout = [(0, MISSING, True, np.arange(device.cus))]
         return _machine(device, target, time_unit, clock_hz, layout, [])
@@ -126,7 +129,7 @@ def traced_machine(trace: Trace, index: int) -> Machine:
         return whole_machine(replace(device, cus=len(firsts)), trace.time_unit, trace.clock_hz)
     assumptions = []
     if target is None:
-        target = _stand_in(device)
+        target = _stand_in(trace, device)
         assumptions.append(f"The GPU is not known, so it is taken to launch waves as {target.name} does.")
     seen = {int(se): cus[ses == se] for se in sorted({*ses.tolist(), *(device.traced_engines or ())})}
     fullest = max(map(len, seen.values()))
@@ -151,9 +154,14 @@ def _engines_per_die(device: Device, target: Target) -> int:
     return _ENGINES_PER_XCD if target.name.startswith(("gfx94", "gfx95")) else 0
 
 
-def _stand_in(device: Device) -> Target:
-    """A target of the same shape, for a trace that gives no more than its kind of unit."""
-    name = {"CU": "gfx908" if device.slots_per_cu == 40 else "gfx942", "WGP": "gfx1100", "SM": "sm_90"}
+def _stand_in(trace: Trace, device: Device) -> Target:
+    """A target of the same shape, for a trace that gives no more than the generation."""
+    is_gfx12 = any(note.code == "gpu_unknown" and "gfx12" in note.message for note in trace.diagnostics)
+    name = {
+        "CU": "gfx908" if device.slots_per_cu == 40 else "gfx942",
+        "WGP": "gfx1200" if is_gfx12 else "gfx1100",
+        "SM": "sm_90",
+    }
     target = gpus.limits_of(replace(device, target=name[device.unit]))
     if target is None or not device.slots_per_cu:
         raise WavegaugeError("the GPU is not known, so it cannot be simulated: name it, as in --gpu MI300X")
@@ -169,9 +177,10 @@ def _machine(
     assumptions: list[str],
 ) -> Machine:
     """`layout` has each engine's die, number, whether it is shown, and its units' numbers."""
-    if target.simds > MAX_SIMDS or target.slots_per_simd > _MAX_SLOTS_PER_SIMD:
+    if target.simds > MAX_SIMDS or target.slots > MAX_SLOTS or len(layout) > MAX_ENGINES:
         raise WavegaugeError(
-            f"the simulator takes at most {MAX_SIMDS} SIMDs a unit and {_MAX_SLOTS_PER_SIMD} slots a SIMD"
+            f"the simulator takes at most {MAX_ENGINES} engines, "
+            f"and {MAX_SIMDS} SIMDs and {MAX_SLOTS} wave slots a unit"
         )
     rates = _rates(target)
     if clock_hz is None and device.clock_mhz:

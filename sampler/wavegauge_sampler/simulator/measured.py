@@ -74,7 +74,8 @@ def measure(trace: Trace, rows: Ints, machine: Machine) -> Measured:
         seen[index] = len(blocks[index])
         if not found.known[rows[index]]:
             fitted = max(1, _peak_on_one_unit(mine) // each)
-            most[index] = fitted if seen[index] > fitted * machine.shown_units else 0
+            held_back = seen[index] > fitted * machine.shown_units and fitted < machine.target.slots // each
+            most[index] = fitted if held_back else 0
     wave_sizes = np.where(wave_sizes > 0, wave_sizes, machine.target.wave_size)
     share = machine.shown_units / (machine.device.cus or machine.shown_units)
     whole = np.where(table.workgroups > 0, table.workgroups, np.rint(seen / share).astype(np.int64))
@@ -163,7 +164,8 @@ def _by_workgroup(waves: Waves, each: int) -> Ints:
     if not _is_numbered(waves):
         starts = aligned_starts(waves)[members].min(axis=1)
         members = members[np.argsort(starts, kind="stable")]
-    return np.random.default_rng(0).permuted(lifetimes[members], axis=1)
+    shuffled: Ints = np.random.default_rng(0).permuted(lifetimes[members], axis=1)
+    return shuffled
 
 
 def aligned_starts(waves: Waves) -> Ints:

@@ -7,7 +7,6 @@ import numpy as np
 from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Dispatches, Events, HostCalls, Trace
-from wavegauge.tidy import tidy
 from wavegauge_sampler.simulator import tracing
 from wavegauge_sampler.simulator.dispatcher import NONE
 from wavegauge_sampler.simulator.scenario import KernelEntry, Scenario, kernel_key
@@ -56,7 +55,7 @@ def run_program(scenario: Scenario) -> Trace:
     trace = _with_host(tracing.to_trace(machine, workload, run(machine, workload)), host)
     if (period := scenario.heading.sample_period) is not None:
         trace = tracing.sampled(trace, machine, scenario.ns(period, "sample_period"))
-    return tidy(tracing.with_assumptions(trace, machine.assumptions))
+    return tracing.finished(trace, machine.assumptions)
 
 
 def _shapes(scenario: Scenario) -> Dispatches:
@@ -86,9 +85,10 @@ def _lifetimes(scenario: Scenario, row: int, waves_each: int) -> Ints:
     )
     if kernel.straggler_share:
         lifetimes[random.random(count) < kernel.straggler_share] *= kernel.straggler_factor
-    lifetimes = lifetimes[:, None] * _lognormal(random, kernel.wave_spread, (count, waves_each))
-    lifetimes[:, 0] *= kernel.first_wave_factor
-    return np.clip(np.rint(lifetimes, out=lifetimes), 1, 2**60, out=lifetimes).astype(np.int64).ravel()
+    waves = _lognormal(random, kernel.wave_spread, (count, waves_each))
+    waves *= lifetimes[:, None]
+    waves[:, 0] *= kernel.first_wave_factor
+    return np.clip(np.rint(waves, out=waves), 1, 2**60, out=waves).astype(np.int64).ravel()
 
 
 def _factors(random: np.random.Generator, kernel: KernelEntry, row: int, count: int) -> Floats:
@@ -104,8 +104,11 @@ def _factors(random: np.random.Generator, kernel: KernelEntry, row: int, count: 
 
 
 def _lognormal(random: np.random.Generator, spread: float, shape: tuple[int, ...]) -> Floats:
+    if not spread:
+        return np.ones(shape)
     variance = np.log1p(spread**2)
-    return random.lognormal(-variance / 2, variance**0.5, shape) if spread else np.ones(shape)
+    factors = random.normal(-variance / 2, variance**0.5, shape)
+    return np.exp(factors, out=factors)  # Several times as fast as Generator.lognormal.
 
 
 def _host_plan(scenario: Scenario, entry: Ints) -> _HostPlan:

@@ -58,11 +58,10 @@ def replay(measured: Measured, machine: Machine, changes: Changes, chosen: Bools
         )
     table = _changed(before, machine, changes, chosen)
     each = waves_per_workgroup(machine, table)
-    shown = table.workgroups.astype(np.float64)
-    if changes.gpu is None:
-        shown = np.maximum(1, np.rint(shown * measured.shown_workgroups / before.workgroups))
-    require_few_enough((shown * each).sum() * len(machine.unit_engine) / machine.shown_units)
-    simulated, source = _source_workgroups(machine, shown.astype(np.int64))
+    share = measured.shown_workgroups / before.workgroups if changes.gpu is None else 1.0
+    shown = np.maximum(1, np.rint(table.workgroups * share)).astype(np.int64)
+    require_few_enough(shown.astype(float) @ each * len(machine.unit_engine) / machine.shown_units)
+    simulated, source = _source_workgroups(machine, shown)
 
     # A ceiling that was only observed holds as many waves in any workgroup size, until resources are given.
     most = -(-measured.most_workgroups * -(-before.workgroup_size // before.wave_size) // each)
@@ -126,9 +125,9 @@ def _lifetimes(measured: Measured, workgroups: Ints, source: Ints, shown: Ints, 
     """The measured lifetimes, cut into workgroups of the new size and stretched over the new grid."""
     counts = measured.lifetime_counts
     available = np.maximum(1, counts // each)
-    group = source * np.repeat(available, workgroups) // np.repeat(shown.astype(np.int64), workgroups)
+    group = source * np.repeat(available, workgroups) // np.repeat(shown, workgroups)
     sizes, waves = np.repeat(each, workgroups), workgroups * each
     index = np.repeat(group * sizes, sizes) + _counting(sizes)
     index %= np.repeat(counts, waves)
     index += np.repeat(np.cumsum(counts) - counts, waves)
-    return measured.lifetimes[index]
+    return np.take(measured.lifetimes, index)

@@ -1,12 +1,15 @@
 """Turns a finished run into the tables of a trace."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from wavegauge.columns import MISSING, Floats, Ints, Labels
+from wavegauge.compiled import compiled
 from wavegauge.errors import WavegaugeError
-from wavegauge.model import Counters, Diagnostic, Samples, Trace, Waves
+from wavegauge.model import Counters, Diagnostic, Dispatches, Samples, Trace, Waves
+from wavegauge.tidy import select_rows, tidy
 from wavegauge_sampler.simulator.dispatcher import STEPS_PER_TICK
 from wavegauge_sampler.simulator.machine import Machine
 from wavegauge_sampler.simulator.workload import Outcome, Workload
@@ -17,21 +20,8 @@ _SHORT_COUNTERS = ("WAVE_SIMD", "VGPR_SIMD", "SGPR_SIMD", "LDS_CU", "BAR_CU")
 
 
 def to_trace(machine: Machine, workload: Workload, outcome: Outcome, origin_ticks: int = 0) -> Trace:
-    """Not yet tidy: dispatches are in the workload's order, and waves in order of workgroup."""
-    launches, records = outcome.launches, outcome.waves
-    starts = records["start"] // STEPS_PER_TICK
-    starts += origin_ticks
-    unit = records["unit"].astype(np.intp)
-    waves = Waves.build(
-        start_ticks=starts,
-        end_ticks=starts + workload.lifetimes,
-        se=machine.engine_se[machine.unit_engine].astype(np.int16)[unit],
-        cu=machine.unit_cu.astype(np.int16)[unit],
-        simd=records["simd"].copy(),
-        slot=records["slot"].astype(np.int16),
-        dispatch=records["launch"].copy(),
-        workgroup=_workgroups(launches["workgroups"], launches["waves"]),
-    )
+    """Not yet tidy: dispatches are in the workload's order."""
+    launches, waves = outcome.launches, _waves(machine, workload, outcome, origin_ticks)
     dispatches = workload.dispatches.with_columns(
         start_ticks=launches["start"] // STEPS_PER_TICK + origin_ticks,
         end_ticks=launches["end"] // STEPS_PER_TICK + origin_ticks,
@@ -49,19 +39,29 @@ def to_trace(machine: Machine, workload: Workload, outcome: Outcome, origin_tick
     if machine.shown_units == machine.device.cus:
         return replace(trace, counters=_counters(machine, workload, outcome))
     # As in the thread trace that is replayed, a dispatch is the extent of its waves on the traced engines.
-    waves = waves.take(machine.engine_shown[machine.unit_engine][unit])
-    firsts = np.searchsorted(waves.dispatch, np.arange(len(dispatches)))
-    dispatches = dispatches.with_columns(
-        start_ticks=np.minimum.reduceat(waves.start_ticks, firsts),
-        end_ticks=np.maximum.reduceat(waves.end_ticks, firsts),
-        workgroups=MISSING,
+    starts, ends = dispatch_extents(dispatches, waves)
+    return replace(
+        trace, dispatches=dispatches.with_columns(start_ticks=starts, end_ticks=ends, workgroups=MISSING)
     )
-    return replace(trace, dispatches=dispatches, waves=waves)
 
 
-def with_assumptions(trace: Trace, assumptions: tuple[str, ...]) -> Trace:
-    notes = (Diagnostic("simulator_assumption", text) for text in assumptions)
-    return replace(trace, diagnostics=(*trace.diagnostics, *notes))
+def dispatch_extents(table: Dispatches, waves: Waves) -> tuple[Ints, Ints]:
+    """Each dispatch's first wave's start and last wave's end; its own times if it has no waves."""
+    traced = np.bincount(waves.dispatch, minlength=len(table)) > 0
+    starts = np.where(traced, np.iinfo(np.int64).max, table.start_ticks)
+    ends = np.where(traced, np.iinfo(np.int64).min, table.end_ticks)
+    np.minimum.at(starts, waves.dispatch, waves.start_ticks)
+    np.maximum.at(ends, waves.dispatch, waves.end_ticks)
+    return starts, ends
+
+
+def finished(trace: Trace, assumptions: tuple[str, ...]) -> Trace:
+    """Tidy, and with the assumptions as diagnostics. The waves are in order already, so they stand aside."""
+    order = np.lexsort((-trace.dispatches.end_ticks, trace.dispatches.start_ticks))
+    if (np.diff(order) < 0).any():
+        trace = select_rows(trace, "dispatches", order)
+    notes = tuple(Diagnostic("simulator_assumption", text) for text in assumptions)
+    return replace(tidy(replace(trace, waves=Waves.build(), diagnostics=notes)), waves=trace.waves)
 
 
 def sampled(trace: Trace, machine: Machine, period_ticks: int) -> Trace:
@@ -88,9 +88,41 @@ def sampled(trace: Trace, machine: Machine, period_ticks: int) -> Trace:
     return replace(trace, waves=Waves.build(), samples=samples)
 
 
-def _workgroups(counts: Ints, waves_each: Ints) -> Ints:
-    numbers = np.arange(counts.sum(), dtype=np.int32) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.repeat(numbers.astype(np.int32), np.repeat(waves_each, counts))
+def _waves(machine: Machine, workload: Workload, outcome: Outcome, origin_ticks: int) -> Waves:
+    """Those of the traced engines, already in the model's order: a sort would cost as much as the run."""
+    shown = machine.engine_shown[machine.unit_engine]
+    counts = outcome.unit_waves * shown
+    first_rows = np.where(shown, np.cumsum(counts) - counts, MISSING)
+    starts, ends = np.empty((2, counts.sum()), np.int64)
+    dispatch, workgroup = np.empty((2, counts.sum()), np.int32)
+    places = np.empty(counts.sum(), np.int8)
+    columns = (starts, ends, dispatch, workgroup, places)
+    _by_unit(outcome.launches, outcome.waves, workload.lifetimes, first_rows, origin_ticks, columns)
+    simd = places // machine.target.slots_per_simd
+    return Waves.build(
+        start_ticks=starts,
+        end_ticks=ends,
+        se=np.repeat(machine.engine_se[machine.unit_engine].astype(np.int16), counts),
+        cu=np.repeat(machine.unit_cu.astype(np.int16), counts),
+        simd=simd,
+        slot=places - simd * machine.target.slots_per_simd,
+        dispatch=dispatch,
+        workgroup=workgroup,
+    )
+
+
+@compiled()
+def _by_unit(launches: Any, waves: Any, lifetimes: Ints, first_rows: Ints, origin: int, columns: Any) -> None:
+    starts, ends, dispatches, workgroups, places = columns
+    index = 0
+    for launch in launches:
+        for workgroup in range(launch.workgroups):
+            first_row = first_rows[waves[index].unit]
+            for wave in range(index, index + launch.waves if first_row != MISSING else index):
+                row, start = first_row + waves[wave].rank, origin + waves[wave].start // STEPS_PER_TICK
+                starts[row], ends[row], places[row] = start, start + lifetimes[wave], waves[wave].slot
+                dispatches[row], workgroups[row] = launch.number, workgroup
+            index += launch.waves
 
 
 def _counters(machine: Machine, workload: Workload, outcome: Outcome) -> Counters:

@@ -12,7 +12,6 @@ from wavegauge.analysis.overrides import matching_kernels
 from wavegauge.columns import MISSING, Bools, Ints
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Dispatches, Trace, known
-from wavegauge.tidy import tidy
 from wavegauge.times import format_ticks, parse_ticks, time_keys
 from wavegauge_sampler.simulator import tracing
 from wavegauge_sampler.simulator.figures import Figures, comparable_waves, curve_error, figures_of
@@ -175,8 +174,8 @@ def _compare(
     if period is not None:
         simulated = tracing.sampled(simulated, result.machine, parse_ticks(str(period), simulated))
     label = ", ".join(f"{key}={value}" for key, value in changes.given().items()) or "replayed"
-    simulated = replace(tracing.with_assumptions(simulated, assumptions), name=f"{trace.name} ({label})")
-    return WhatIf(tidy(simulated), changes.given(), assumptions, measured.dispatches, sides, chosen, error)
+    simulated = replace(tracing.finished(simulated, assumptions), name=f"{trace.name} ({label})")
+    return WhatIf(simulated, changes.given(), assumptions, measured.dispatches, sides, chosen, error)
 
 
 def _chosen(table: Dispatches, kernel: str | None) -> Bools:

@@ -10,11 +10,10 @@ from wavegauge.columns import Bools, Ints
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Dispatches, DispatchFlag
 from wavegauge_sampler.simulator import dispatcher
-from wavegauge_sampler.simulator.dispatcher import NEVER, NONE, STEPS_PER_TICK, WHOLE_UNIT
+from wavegauge_sampler.simulator.dispatcher import MAX_QUEUES, NEVER, NONE, STEPS_PER_TICK, WHOLE_UNIT
 from wavegauge_sampler.simulator.machine import Machine
 
 MAX_WAVES = 200_000_000
-MAX_QUEUES = 4096
 _MAX_TICKS = NEVER // STEPS_PER_TICK // 2
 _TOO_MUCH = {
     "wave_slots": "workgroup_size",
@@ -49,6 +48,7 @@ class Outcome:
 
     launches: Any
     waves: Any
+    unit_waves: Ints
 
 
 def kernel_of(table: Dispatches) -> Kernel:
@@ -105,18 +105,19 @@ def run(machine: Machine, workload: Workload) -> Outcome:
         dispatcher.GPU,
         1,
         simds=machine.target.simds,
+        simd_slots=machine.target.slots_per_simd,
         dies=machine.dies,
+        engines=len(machine.engine_die),
+        due=NEVER,
         refill=round(rates.refill_cycles * machine.ticks_per_cycle * STEPS_PER_TICK),
         lookahead=rates.lookahead,
         frees_whole_workgroups=rates.frees_whole_workgroups,
         oldest_first=rates.oldest_first,
         counts_stalls=machine.target.unit == "CU",
     )
-    lifetimes = np.array(
-        workload.lifetimes, np.int64, copy=None if workload.lifetimes.flags.writeable else True
-    )
-    dispatcher.dispatch_all(gpu, _engines(machine), _units(machine), queues, launches, lifetimes, waves)
-    return Outcome(launches, waves)
+    units = _units(machine)
+    dispatcher.dispatch_all(gpu, _engines(machine), units, queues, launches, workload.lifetimes, waves)
+    return Outcome(launches, waves, units["waves"])
 
 
 def _records(dtype: np.dtype[Any], count: int, **values: Any) -> Any:
@@ -131,6 +132,7 @@ def _engines(machine: Machine) -> Any:
     return _records(
         dispatcher.ENGINE,
         len(die),
+        number=np.arange(len(die)),
         die=die,
         first_unit=np.searchsorted(machine.unit_engine, np.arange(len(die))),
         units=np.bincount(machine.unit_engine),
@@ -154,7 +156,7 @@ def _units(machine: Machine) -> Any:
     return _records(
         dispatcher.UNIT,
         len(machine.unit_engine),
-        engine=machine.unit_engine,
+        next_end=NEVER,
         next_turn=np.concatenate(distances),
         slots=target.slots_per_simd,
         vgprs=target.vgpr_file,
@@ -174,13 +176,13 @@ def _launches(machine: Machine, workload: Workload) -> tuple[Any, Any]:
     most = np.where(kernel.cu_mode, fitting, target.workgroup_slots)
     most = np.where(workload.most_workgroups > 0, np.minimum(workload.most_workgroups, fitting), most)
     cost, wave_cost = launch_cost_ticks(machine, table)
-    counts = table.workgroups * need.waves
+    counts, even = table.workgroups * need.waves, -(-need.waves // target.simds)
     _require_short_enough(machine, workload, cost)
-    queue, following, queues = _queues(table.queue)
+    following, queues = _queues(table.queue)
     launches = _records(
         dispatcher.LAUNCH,
         len(table),
-        queue=queue,
+        number=np.arange(len(table)),
         next_in_queue=following,
         barrier=workload.barrier,
         queue_gap=workload.queue_gap_ticks * STEPS_PER_TICK,
@@ -193,16 +195,18 @@ def _launches(machine: Machine, workload: Workload) -> tuple[Any, Any]:
         first_wave=np.cumsum(counts) - counts,
         workgroups=table.workgroups,
         waves=need.waves,
-        waves_per_simd=-(-need.waves // target.simds),
+        least_per_simd=need.waves // target.simds * machine.rates.spreads_evenly,
+        most_per_simd=even if machine.rates.spreads_evenly else need.waves,
+        even_per_simd=even,
         vgprs=need.vgprs_per_wave * (target.vgpr_file // need.simd_vgprs),
         sgprs=need.sgprs_per_wave,
         lds=need.lds_bytes,
         barriers=need.barriers,
         share=np.where(most > 0, WHOLE_UNIT // np.maximum(most, 1), 0),
         cost=np.rint(cost * STEPS_PER_TICK),
-        wave_cost=np.rint(wave_cost * STEPS_PER_TICK),
+        wave_cost=np.floor(wave_cost * STEPS_PER_TICK),
         fill_cost=np.rint(cost * STEPS_PER_TICK / machine.rates.fill_speedup),
-        fill_wave_cost=np.rint(wave_cost * STEPS_PER_TICK / machine.rates.fill_speedup),
+        fill_wave_cost=np.floor(wave_cost * STEPS_PER_TICK / machine.rates.fill_speedup),
         fill_workgroups=fitting * len(machine.unit_engine),
         start=NEVER,
     )
@@ -218,12 +222,12 @@ def _require_short_enough(machine: Machine, workload: Workload, cost_ticks: Any)
         raise WavegaugeError("the lifetimes and delays add up to more than the simulator's limit of 100 days")
 
 
-def _queues(names: Ints) -> tuple[Ints, Ints, Any]:
-    """Each launch's queue, counted from 0, the next launch in that queue, and the queues' records."""
+def _queues(names: Ints) -> tuple[Ints, Any]:
+    """For each launch the next in its queue, and the queues' records."""
     _, firsts, queue = np.unique(names, return_index=True, return_inverse=True)
     if len(firsts) > MAX_QUEUES:
         raise WavegaugeError(f"there are {len(firsts):,} queues, and the simulator's limit is {MAX_QUEUES:,}")
     order = np.argsort(queue, kind="stable")
     following = np.full(len(queue), NONE)
     following[order[:-1]] = np.where(np.diff(queue[order]) == 0, order[1:], NONE)
-    return queue, following, _records(dispatcher.QUEUE, len(firsts), next=firsts, end=NONE)
+    return following, _records(dispatcher.QUEUE, len(firsts), next=firsts, end=NONE)
