@@ -1,0 +1,93 @@
+import argparse
+import shlex
+import shutil
+import sys
+from itertools import count
+from pathlib import Path
+
+from wavegauge.errors import WavegaugeError
+from wavegauge.export.plain_tables import require_empty
+from wavegauge_cli.commands import explain
+from wavegauge_sampler.recording import probe_header, record
+from wavegauge_sampler.rocprofv3 import PRESETS, find_profiler, plan_recording
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND..."
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = (
+        "For wave records on an NVIDIA GPU, or without thread trace, add the probe to your kernels:\n"
+        f"  {probe_header()}"
+    )
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="a new folder (default: capture-N)")
+    parser.add_argument(
+        "--preset",
+        type=str.lower,
+        choices=PRESETS,
+        help="timeline: kernels and host calls (the default); counters: occupancy and stalls, one run a "
+        "pass; waves: a thread trace",
+    )
+    parser.add_argument(
+        "--counters",
+        action="append",
+        default=[],
+        metavar="NAMES",
+        help="what to collect, as `wavegauge plan` takes it; may be repeated; implies --preset counters",
+    )
+    parser.add_argument("--kernel", metavar="REGEX", help="collect counters or waves of these kernels only")
+    parser.add_argument(
+        "--gpu", metavar="NAME", help="the GPU to plan counters for (default: this machine's)"
+    )
+    parser.add_argument("--rocprofv3", metavar="PATH", help="the profiler, if it is not on PATH or in ROCm")
+    parser.add_argument("--rocm-version", metavar="X.Y", help="choose flags for this version")
+    parser.add_argument("--dry-run", action="store_true", help="print the commands and run nothing")
+    parser.add_argument("--probe-header", action="store_true", help="print the path of the probe's header")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.probe_header:
+        print(probe_header())
+        return 0
+    program = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not program:
+        raise WavegaugeError("name the program, as in: wavegauge record -o DIR -- ./app")
+    preset = args.preset or ("counters" if args.counters else "timeline")
+    if args.counters and preset != "counters":
+        raise WavegaugeError(f"--counters does not go with --preset {preset}: record each by itself")
+    folder = args.output or next(path for n in count(1) if not (path := Path(f"capture-{n}")).exists())
+    try:
+        profiler = find_profiler(args.rocprofv3, args.rocm_version, needed=not args.dry_run)
+    except WavegaugeError as error:
+        raise WavegaugeError(f"{error}. The probe needs no profiler: {probe_header()}") from error
+    recording = plan_recording(
+        profiler, preset, program, folder, kernel=args.kernel, counters=args.counters, gpu=args.gpu
+    )
+    for note in (*profiler.notes, *recording.notes):
+        _say(f"note: {note}")
+    if args.dry_run:
+        print("\n".join(recording.script()))
+        return 0
+    if shutil.which(program[0]) is None:
+        raise WavegaugeError(f"{program[0]} is not a program that can be run")
+    require_empty(folder)
+    return _conclude(folder, record(recording, _say))
+
+
+def _conclude(folder: Path, status: int) -> int:
+    if status:
+        _say(f"The run ended with status {status}, so the capture may be incomplete.")
+    parser = argparse.ArgumentParser()
+    explain.add_arguments(parser)
+    try:
+        explain.run(parser.parse_args(["--", str(folder)]))
+    except WavegaugeError as error:
+        _say(f"wavegauge record: there are no findings: {error}")
+        return status or 2
+    sys.stdout.flush()
+    _say(f"The capture is in {folder}. Open it with: {shlex.join(['wavegauge', 'view', str(folder)])}")
+    return status
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
