@@ -94,7 +94,8 @@ def test_one_stream_with_copies_as_busy_agrees_with_holistic_trace_analysis(stre
     queued_ns = sum(
         gap["duration_ns"] for gap in found if gap["cause"] in ("dispatch_overhead", "queue_wait")
     )
-    assert queued_ns / 1000 == pytest.approx(theirs["kernel_wait"], abs=30)
+    # It also counts launches that were still on their way, which are host_late here.
+    assert 0.75 * theirs["kernel_wait"] <= queued_ns / 1000 <= theirs["kernel_wait"]
 
 
 def test_the_text_fits_a_screen_and_the_csv_has_every_gap(cli):

@@ -106,14 +106,12 @@ class _Report:
         columns = self._kernels
         grid, block = ([columns[f"{size}{axis}"] for axis in "XYZ"] for size in ("grid", "block"))
         static, dynamic = columns["staticSharedMemory"], columns["dynamicSharedMemory"]
-        name_ids: Ints = np.where(
-            columns["demangledName"] == MISSING, columns["shortName"], columns["demangledName"]
-        )
+        demangled: Ints = columns["demangledName"]
         return Dispatches.build(
             **self._launched(columns),
             **launch_sizes(grid, block, False),
             id=np.argsort(np.argsort(columns["start"], kind="stable")),
-            kernel=self._texts(name_ids),
+            kernel=self._texts(np.where(demangled == MISSING, columns["shortName"], demangled)),
             vgprs=columns["registersPerThread"],
             lds_bytes=np.where((static == MISSING) | (dynamic == MISSING), MISSING, static + dynamic),
             scratch_bytes=columns["localMemoryPerThread"],

@@ -59,8 +59,8 @@ def read_query(
     columns: dict[str, Any] = {}
     for name, kind in kinds.items():
         dtype = np.int32 if kind is str else np.int64 if kind is int else np.float64
-        values: Any = np.concatenate([np.zeros(0, dtype), *parts.pop(name)])
-        columns[name] = Labels.coded(values, map(_text, codes[name])) if kind is str else values
+        joined: Any = np.concatenate([np.zeros(0, dtype), *parts.pop(name)])
+        columns[name] = Labels.coded(joined, map(_text, codes[name])) if kind is str else joined
     return columns
 
 

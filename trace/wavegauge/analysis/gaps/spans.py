@@ -51,7 +51,8 @@ class TimeSet:
     def _ticks_before(self, times: Ints) -> Ints:
         last = np.maximum(np.searchsorted(self.starts, times, "right") - 1, 0)
         ends = self.ends[last]
-        return np.subtract(self._running_ticks[last], ends - times.clip(self.starts[last], ends))
+        still_to_come: Ints = ends - times.clip(self.starts[last], ends)
+        return self._running_ticks[last] - still_to_come
 
     @cached_property
     def _running_ticks(self) -> Ints:
