@@ -6,6 +6,7 @@ import math
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 MI300X = {
     "name": "gfx942",
@@ -74,11 +75,11 @@ class Program:
             kernels, pid=self.pid + number, origin=self.origin + number * 10**10, traces_kernels=False
         )
 
-    @property
+    @cached_property
     def symbols(self):
         return {name: number for number, name in enumerate(dict.fromkeys(k.name for k in self.kernels), 11)}
 
-    @property
+    @cached_property
     def counter_ids(self):
         names = dict.fromkeys(name for k in self.kernels for name in k.counters)
         return {name: number for number, name in enumerate(names, 500)}
@@ -135,8 +136,9 @@ def write_csv(folder, program, prefix="run_", agent="Agent {}"):
         ),
         "kernel_trace": (
             "Kind Agent_Id Queue_Id Stream_Id Thread_Id Dispatch_Id Kernel_Name Correlation_Id "
-            "Start_Timestamp End_Timestamp LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count SGPR_Count "
-            "Workgroup_Size_X Workgroup_Size_Y Workgroup_Size_Z Grid_Size_X Grid_Size_Y Grid_Size_Z",
+            "Start_Timestamp End_Timestamp LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count "
+            "SGPR_Count Workgroup_Size_X Workgroup_Size_Y Workgroup_Size_Z Grid_Size_X "
+            "Grid_Size_Y Grid_Size_Z",
             [
                 (
                     "KERNEL_DISPATCH",

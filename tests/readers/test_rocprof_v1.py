@@ -127,3 +127,11 @@ def test_a_cut_file_keeps_what_precedes_the_cut(name, tmp_path):
     assert 200 < len(starts) < 300
     assert starts == wavegauge.load(whole).dispatches.start_ticks.tolist()[: len(starts)]
     assert trace.diagnostics
+
+
+def test_a_header_in_words_and_a_row_of_units(tmp_path):
+    header = "Index,Kernel Name,Gpu Id,grd,wgr,Dispatch Ns,Begin Ns,End Ns,Duration Ns\n"
+    (tmp_path / "results.csv").write_text(header + ",,-,-,-,ns,ns,ns,ns\n0,k,2,512,64,90,100,150,50\n")
+    trace = wavegauge.load(tmp_path)
+    assert (trace.span_ticks, trace.dispatches.submit_ticks.tolist()) == ((100, 150), [90])
+    assert ([device.id for device in trace.devices], len(trace.counters)) == ([2], 0)

@@ -182,10 +182,10 @@ def test_passes_merged_into_one_file(write, tmp_path):
 
 @each_form
 def test_a_kernel_without_a_start_does_not_stretch_the_trace(write, tmp_path):
-    write(tmp_path, Program((Kernel(1, "a", -ORIGIN_NS, 5), Kernel(2, "a", 10, 20))))
+    write(tmp_path, Program((Kernel(1, "a", -ORIGIN_NS, 5, agent=1), Kernel(2, "a", 10, 20))))
     trace = wavegauge.load(tmp_path)
     assert trace.span_ticks == (ORIGIN_NS + 10, ORIGIN_NS + 20)
-    assert [d.count for d in trace.diagnostics] == [1]
+    assert ([d.count for d in trace.diagnostics], len(trace.devices)) == ([1], 1)
 
 
 @each_form
@@ -206,7 +206,10 @@ def test_a_cut_file_keeps_the_kernels_before_the_cut(write, tmp_path):
     assert {d.code for d in trace.diagnostics} & {"malformed_row", "damaged_json", "damaged_database"}
 
 
-def test_a_counter_that_is_not_a_number_costs_no_other_record(tmp_path):
+@each_form
+def test_a_counter_that_is_not_a_number_costs_no_other_record(write, tmp_path):
     kernel = Kernel(1, "a", 10, 20, counters={"Ratio": [float("nan")], "SQ_WAVES": [4]})
-    trace = wavegauge.load(write_json(tmp_path, replace(PROGRAM, kernels=(kernel,))))
+    write(tmp_path, replace(PROGRAM, kernels=(kernel,)))
+    trace = wavegauge.load(tmp_path)
+    assert [(d.code, d.count) for d in trace.diagnostics] == [("counter_not_a_number", 1)]
     assert (counters(trace), len(trace.host_calls)) == ({("run", "SQ_WAVES"): {1: 4}}, 5)

@@ -8,13 +8,14 @@ import numpy as np
 from wavegauge.columns import MISSING, Floats, Ints, Labels
 from wavegauge.counter_requests import split_instance
 from wavegauge.model import Counters, Dispatches, DispatchFlag
-from wavegauge.readers.passes import Launches
+from wavegauge.readers.passes import Launches, find_rows
 from wavegauge.readers.source import Context
 from wavegauge.readers.text_table import Header, RuinedTimesError
 
 KERNEL = ("kernel_name", "kernelname")
-START = ("start_timestamp", "beginns")
-END = ("end_timestamp", "endns", "stop_timestamp")
+START = ("start_timestamp", "beginns", "begin_ns")
+END = ("end_timestamp", "endns", "end_ns", "stop_timestamp")
+_SUBMIT = ("dispatchns", "dispatch_ns")
 _GRID = ("grid_size", "grd")
 _SPELLINGS = {
     "id": ("dispatch_id", "index"),
@@ -29,9 +30,17 @@ _SPELLINGS = {
 }
 _NOT_COUNTERS = frozenset(
     [
-        *(key for keys in (KERNEL, START, END, _GRID, *_SPELLINGS.values()) for key in keys),
-        *("gpu_id", "queue_index", "pid", "tid", "fbar", "sig", "obj", "dispatchns", "completens"),
-        *("durationns", "correlation_id", "kernel_id", "xcc_index", "counter_name", "counter_value"),
+        *(key for keys in (KERNEL, START, END, _SUBMIT, _GRID, *_SPELLINGS.values()) for key in keys),
+        *("gpu_id", "queue_index", "pid", "tid", "fbar", "sig", "obj", "completens", "complete_ns"),
+        *(
+            "durationns",
+            "duration_ns",
+            "correlation_id",
+            "kernel_id",
+            "xcc_index",
+            "counter_name",
+            "counter_value",
+        ),
         *("node", "guid", "stream_id", "key", "unnamed:", ""),
     ]
 )
@@ -52,15 +61,16 @@ class Cells(Protocol):
 def read_launches(table: Cells, source_name: str, context: Context) -> Launches:
     """One dispatch for each row of the table, in the table's order."""
     sizes = {name: table.ints(*keys) for name, keys in _SPELLINGS.items()}
-    device_ids, device = np.unique(table.ints("gpu_id"), return_inverse=True)
     spans = read_spans(table, source_name, context)
     start, end = spans or (0, 0)
+    gpu_ids = table.ints("gpu_id")
+    device_ids = np.unique(gpu_ids[end >= start] if spans else gpu_ids)
     submit = _submissions(table) if spans else MISSING
     dispatches = Dispatches.build(
         start_ticks=start,
         end_ticks=end,
         kernel=table.labels(*KERNEL),
-        device=device,
+        device=np.maximum(find_rows([device_ids], [gpu_ids]), 0),
         workgroups=workgroup_count(table.ints(*_GRID), sizes["workgroup_size"]),
         submit_ticks=submit,
         flags=int(DispatchFlag.PROFILER_REGISTERS),
@@ -135,7 +145,7 @@ def wide_counters(table: Cells) -> Counters:
 
 def _submissions(table: Cells) -> Ints | int:
     try:
-        submit = table.times("dispatchns")
+        submit = table.times(*_SUBMIT)
     except RuinedTimesError:
         return MISSING
     # rocprofv2 writes 0 when it imitates v1's columns.

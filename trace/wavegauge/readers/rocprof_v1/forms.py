@@ -54,7 +54,9 @@ def is_csv(source: Source) -> bool:
 
 
 def _csv_header(source: Source) -> Header | None:
-    return find_header(source, ("kernelname", "gpu_id"))
+    return find_header(source, ("kernelname", "gpu_id")) or find_header(
+        source, ("index", "kernel_name", "grd")
+    )
 
 
 def from_other_processes(source: Source, richer: Source) -> bool:

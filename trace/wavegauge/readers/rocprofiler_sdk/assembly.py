@@ -41,6 +41,9 @@ def assemble(passes: Mapping[str, Records], context: Context, *, certain_only: b
         if len(r.counters)
     ]
     counters = join_passes(base, counted, context, certain_only=certain_only)
+    finite = np.isfinite(counters.value)
+    message = "counter values that are blank or not finite, such as a ratio of zeros, count as not collected."
+    context.note("counter_not_a_number", message, "Check the counters behind them.", int((~finite).sum()))
     dispatches = _as_model(
         Dispatches,
         kernels,
@@ -52,7 +55,7 @@ def assemble(passes: Mapping[str, Records], context: Context, *, certain_only: b
         has_times=has_times,
         devices=_devices(records, agents),
         dispatches=dispatches,
-        counters=counters,
+        counters=counters.take(finite),
         capture=Capture(counter_run=bool(len(records.counters)), rank=records.rank),
     )
     if not has_times:
@@ -94,7 +97,7 @@ def _registers(kernels: KernelRecords, counted: Sequence[KernelRecords]) -> dict
 
 def _agents_in_use(records: Records, kernels: KernelRecords) -> Ints:
     if len(kernels):
-        return np.unique(kernels.agent)
+        return np.unique(kernels.agent[kernels.end_ticks >= kernels.start_ticks])
     return np.array(sorted(records.gpus), np.int64)
 
 

@@ -75,7 +75,7 @@ def summed_counters(parts: Counters) -> Counters:
     codes = group_codes([parts.dispatch, parts.name.codes, parts.instance])
     _, first, group = np.unique(codes, return_index=True, return_inverse=True)
     totals = np.bincount(group, parts.value, len(first))
-    return parts.take(first).with_columns(value=totals).take(np.isfinite(totals))
+    return parts.take(first).with_columns(value=totals)
 
 
 def note_waveless_samples(context: Context, count: int) -> None:

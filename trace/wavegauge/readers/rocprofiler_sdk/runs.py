@@ -100,10 +100,12 @@ def _repeated_run(process: Process, groups: Sequence[list[Process]]) -> list[Pro
 
 def _may_repeat(process: Process, group: Sequence[Process]) -> bool:
     first = group[0]
-    if process.pass_folder and first.pass_folder:
-        # Two commands that wrote to one folder differ in their -o; without one, the prefix is a process id.
-        same_name = re.sub(r"\d+", "", process.prefix) == re.sub(r"\d+", "", first.prefix)
-        return same_name and all(process.pass_folder != other.pass_folder for other in group)
+    if process.pass_folder and any(process.pass_folder == other.pass_folder for other in group):
+        return False
+    # Passes of one command share its -o, or without one have a process id as their prefix.
+    same_name = re.sub(r"\d+", "", process.prefix) == re.sub(r"\d+", "", first.prefix)
+    if process.pass_folder and first.pass_folder and same_name:
+        return True
     times = [p.start_ns for p in (process, first) if p.start_ns is not None]
     return (
         any(not name.startswith("__amd_rocclr_") for name in process.kernels & first.kernels)

@@ -162,7 +162,7 @@ def _counters(sheet: _Sheet) -> tuple[KernelRecords, bool, Counters]:
         value=sheet.table.floats("counter_value"),
     )
     counters = counters.take(sheet.rows).with_columns(dispatch=dispatch)
-    return rows.take(first_rows), has_times, counters.take(np.isfinite(counters.value))
+    return rows.take(first_rows), has_times, counters
 
 
 def _calls(sheet: _Sheet) -> dict[str, Any]:
