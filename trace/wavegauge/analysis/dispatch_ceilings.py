@@ -6,6 +6,7 @@ import numpy as np
 
 from wavegauge import gpus
 from wavegauge.analysis.ceiling import LIMITERS, Kernel, allocation, workgroup_limits
+from wavegauge.analysis.wording import dispatch_label
 from wavegauge.columns import MISSING, Bools, Ints
 from wavegauge.gpus import Target
 from wavegauge.model import Device, Diagnostic, Dispatches, DispatchFlag, Trace
@@ -140,7 +141,7 @@ def _cannot_launch_note(table: Dispatches, impossible: Bools, target: Target) ->
     row = int(impossible.argmax())
     message = (
         f"Some dispatches ran although their recorded resources do not fit {target.name}, so they have no "
-        f"ceiling (the first is dispatch {table.id[row]})."
+        f"ceiling (the first is {dispatch_label(table.id[row])})."
     )
     remedy = f"Check the GPU's name (--gpu). {_GIVE_REGISTERS}."
     return [Diagnostic("resources_do_not_fit", message, remedy, int(impossible.sum()))]

@@ -1,6 +1,9 @@
 """Numbers and lists as they read in a sentence."""
 
 from collections.abc import Sequence
+from typing import SupportsInt
+
+from wavegauge.columns import MISSING
 
 
 def number(value: float) -> str:
@@ -43,3 +46,7 @@ def sentences(*parts: str | bool | None) -> str:
 def quoted(kernel: str) -> str:
     """Kernels have names such as `hold` and `3 / 0x1700`, which must not read as part of the sentence."""
     return f"`{kernel}`"
+
+
+def dispatch_label(dispatch_id: SupportsInt) -> str:
+    return "a dispatch with no id" if int(dispatch_id) == MISSING else f"dispatch {dispatch_id}"

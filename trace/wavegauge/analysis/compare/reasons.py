@@ -32,7 +32,7 @@ class KernelChange:
         self.sides, self.kernel, self.timed = (a, b), kernel, timed
         self.a, self.b = (Case(side.ledger, int(side.example[kernel])) for side in (a, b))
         self.means = float(a.mean_waves_per_cu[kernel]), float(b.mean_waves_per_cu[kernel])
-        self.known = not math.isnan(sum(self.means))
+        self.known = not math.isnan(sum(self.means) + self.a.slots + self.b.slots)
         self.moved = b.shares[kernel] - a.shares[kernel]
         self.ticks = float(a.duration_ticks[kernel]), float(b.duration_ticks[kernel])
         self.time_moved = timed and abs(self.ticks[1] - self.ticks[0]) > NOTABLE_CHANGE * self.ticks[0]

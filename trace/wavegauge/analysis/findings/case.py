@@ -11,8 +11,7 @@ from wavegauge.analysis.ceiling import LIMITERS, Kernel
 from wavegauge.analysis.dispatch_ceilings import kernel_of
 from wavegauge.analysis.ledger.accounts import Ledger
 from wavegauge.analysis.ledger.pieces import BASES, Share, divide
-from wavegauge.analysis.wording import number, quoted
-from wavegauge.columns import MISSING
+from wavegauge.analysis.wording import dispatch_label, number, quoted
 from wavegauge.gpus import Target
 from wavegauge.model import Device, known
 from wavegauge.times import format_ticks
@@ -37,13 +36,16 @@ class Case:
         self.basis = BASES[ledger.basis[row]]
         self.shares = ledger.shares[row]
         self.start_ticks, self.end_ticks = int(table.start_ticks[row]), int(table.end_ticks[row])
-        self.duration_ticks = float(ledger.duration_ticks[row])
+        self.traced = bool(ledger.waves.waves[row])
+        if self.traced:
+            self.start_ticks = min(self.start_ticks, int(ledger.waves.first_start_ticks[row]))
+            self.end_ticks = max(self.end_ticks, int(ledger.waves.last_end_ticks[row]))
+        self.duration_ticks = (self.end_ticks - self.start_ticks) * self.trace.has_times
         self.mean = float(ledger.mean_waves_per_cu[row])
         self.slots, self.cus = float(ledger.room.slots[row]), float(ledger.room.cus[row])
         self.ceiling = known(ledger.ceiling_waves_per_cu[row])
         self.workgroups = int(table.workgroups[row]) if table.workgroups[row] > 0 else None
         self.waves_per_workgroup = known(ledger.ceilings.waves_per_workgroup[row])
-        self.traced = bool(ledger.waves.waves[row])
 
     @cached_property
     def waves(self) -> SimpleNamespace:
@@ -109,8 +111,7 @@ class Case:
 
     @property
     def label(self) -> str:
-        dispatch = self.trace.dispatches.id[self.row]
-        return "its dispatch" if dispatch == MISSING else f"dispatch {dispatch}"
+        return dispatch_label(self.trace.dispatches.id[self.row])
 
     def time(self, ticks: float) -> str:
         return format_ticks(ticks, self.trace.time_unit)

@@ -1,7 +1,5 @@
 """One dispatch in a few sentences, for a details panel."""
 
-import math
-
 from wavegauge.analysis.findings.case import Account, Case
 from wavegauge.analysis.findings.losses import ceiling_sentence, loss, next_step
 from wavegauge.analysis.findings.unknowns import unexplained
@@ -36,7 +34,7 @@ def describe_dispatch(ledger: Ledger, row: int) -> list[str]:
     elif case.bound is not None and case.bound < case.slots:
         paragraphs.append(sentences(f"{ceiling_sentence(case)}.", next_step(case)))
     share = Share(1 + case.shares[1:].argmax())
-    if math.isnan(case.mean) and case.shares[Share.UNEXPLAINED] > 0:
+    if not ledger.knows_used[row] and case.shares[Share.UNEXPLAINED] > 0:
         told = unexplained(case)
         return [*paragraphs, f"{told.title}: {told.evidence}", told.advice]
     if case.shares[share] < NOTABLE_SHARE:

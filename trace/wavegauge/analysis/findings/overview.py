@@ -16,7 +16,8 @@ def summary(ledger: Ledger, gaps: Gaps) -> str:
     """What ran, how busy and how full the GPU was, and how far to trust that."""
     trace, count = ledger.trace, len(ledger.basis)
     if not count:
-        return "This trace has no dispatches, so there is nothing to explain."
+        remedy = " Add a dispatches table to judge its samples." if len(trace.samples) else ""
+        return f"This trace has no dispatches, so there is nothing to explain.{remedy}"
     names = Counter(device.name or device.target for device in trace.devices)
     gpus = listed([_some_gpus(name, copies) for name, copies in names.most_common(3)])
     ran = f"{counted(count, 'dispatch')} of {counted(len(ledger.kernels), 'kernel')} on {gpus}"
@@ -38,7 +39,7 @@ def _some_gpus(name: str, copies: int) -> str:
 
 
 def _fullness(ledger: Ledger) -> str:
-    known = np.flatnonzero(np.isfinite(ledger.mean_waves_per_cu))
+    known = np.flatnonzero(ledger.knows_used)
     if not len(known):
         return ""
     weight = ledger.own_ticks

@@ -90,7 +90,7 @@ class _Ranking:
         diluted = np.nan_to_num(
             (self.counters.undiluted_waves_per_cu - ledger.mean_waves_per_cu) / ledger.room.slots
         )
-        return np.maximum(part - diluted, 0) * np.isfinite(ledger.mean_waves_per_cu)
+        return np.maximum(part - diluted, 0) * ledger.knows_used
 
     def _loss(self, share: Share, rows: Ints, costs: Floats) -> Finding:
         ledger = self.ledger
@@ -111,7 +111,7 @@ class _Ranking:
             bool(rest) and self._others_sentence(by_kernel, worst, rest),
         )
         title = told.title + (f" (with {counted(len(rest), 'other kernel')})" if rest else "")
-        with_counters = share != Share.GRID
+        with_counters = share not in (Share.GRID, Share.TAIL)
         evidence = sentences(f"In {case.label}, {told.evidence}", with_counters and self.counters.about(case))
         return self._about(case, share, Account(title, evidence, told.advice), text, float(costs.sum()))
 
@@ -194,7 +194,7 @@ class _Ranking:
     def notes(self, *, found_losses: bool) -> Iterator[Finding]:
         """That occupancy is unknown for much of the time, or else that nothing is wrong with it."""
         ledger = self.ledger
-        blind = np.isnan(ledger.mean_waves_per_cu) * self.ticks
+        blind = ~ledger.knows_used * self.ticks
         if blind.sum() >= NOTABLE_SHARE * self.ticks.sum():
             its = ledger.kernel_row == sums_by(ledger.kernel_row, blind).argmax()
             case = Case(ledger, int((blind * its).argmax()))
@@ -203,7 +203,7 @@ class _Ranking:
             told = Account(told.title, capitalised(told.evidence), told.advice)
             yield self._about(case, Share.UNEXPLAINED, told, text, None)
         elif not found_losses:
-            case = Case(ledger, int((self.ticks * np.isfinite(ledger.mean_waves_per_cu)).argmax()))
+            case = Case(ledger, int((self.ticks * ledger.knows_used).argmax()))
             guessed = ledger.basis[case.row] == MODELLED and not case.traced
             told = Account(
                 "The launches could fill the GPU" if guessed else "Occupancy is not what holds this run back",

@@ -13,7 +13,7 @@ _GIVE_REGISTERS = "Give the compiler's count with --registers KERNEL=VGPRS"
 def unexplained(case: Case) -> Account:
     if case.traced:
         return _with_waves(case)
-    if math.isnan(case.mean):
+    if not case.ledger.knows_used[case.row]:
         return _without_figure(case)
     source = "counters" if case.basis == "counters" else "samples"
     return Account(

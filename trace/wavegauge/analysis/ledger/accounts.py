@@ -21,12 +21,13 @@ from wavegauge.analysis.ledger.pieces import (
     sums_by,
 )
 from wavegauge.analysis.ledger.survey import WaveFacts
+from wavegauge.analysis.wording import capitalised, dispatch_label
 from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, Table, column, text_column
 from wavegauge.kernel_names import short_names, without_suffix
 from wavegauge.model import Diagnostic, Trace
 
 MEASURED, SAMPLED, COUNTERS, MODELLED = range(len(BASES))
-_CHUNK_ROWS = 1 << 16
+_CHUNK_ROWS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,16 +86,19 @@ class Ledger:
     def _by_duration(self) -> tuple[Ints, tuple[str, ...]]:
         recorded = self.trace.dispatches.kernel
         labels = Labels.coded(recorded.codes, map(without_suffix, recorded.names))
-        present = np.flatnonzero(np.bincount(labels.codes))
-        order = present[np.argsort(-sums_by(labels.codes, self.duration_ticks)[present], kind="stable")]
-        position = np.zeros(len(labels.names), np.int32)
-        position[order] = np.arange(len(order))
-        return position[labels.codes], tuple(labels.names[code] for code in order)
+        rank, order = _ranked(labels.codes, self.duration_ticks)
+        return rank, tuple(labels.names[code] for code in order)
 
     @cached_property
     def duration_ticks(self) -> Floats:
         table = self.trace.dispatches
         return (table.end_ticks - table.start_ticks).astype(np.float64) * self.trace.has_times
+
+    @cached_property
+    def knows_used(self) -> Bools:
+        """Where `used` is a figure. Elsewhere it is 0, and whatever was used lies in `unexplained`."""
+        found: Bools = np.isfinite(self.mean_waves_per_cu + self.room.slots)
+        return found
 
     @cached_property
     def weights(self) -> Floats:
@@ -122,30 +126,48 @@ class Ledger:
 
     @cached_property
     def kernels(self) -> Kernels:
-        kernel, names = self._by_duration
+        return self._roll_up(np.arange(len(self.basis)), self.kernel_row, self._by_duration[1])
+
+    def kernels_of(self, rows: Ints) -> Kernels:
+        """The same over only these dispatches, for the kernels that they include."""
+        kernel, present = _ranked(self.kernel_row[rows], self.duration_ticks[rows])
+        return self._roll_up(rows, kernel, tuple(self._by_duration[1][row] for row in present))
+
+    def _roll_up(self, every: Ints, kernel: Ints, names: tuple[str, ...]) -> Kernels:
         count = len(names)
         # A dispatch with no figure at all ranks below every basis.
-        quality = np.where(np.isnan(self.most_waves_per_cu), len(BASES), self.basis)
-        best = np.full(count, len(BASES))
+        quality = np.where(np.isnan(self.most_waves_per_cu[every]), len(BASES), self.basis[every])
+        best = np.full(count, len(BASES), quality.dtype)
         np.minimum.at(best, kernel, quality)
-        rows = np.flatnonzero(quality == best[kernel])
-        mine, ticks = kernel[rows], self.weights[rows]
+        judged = quality == best[kernel]
+        rows, mine = every[judged], kernel[judged]
+        ticks = self.weights[rows]
         weight = ticks / sums_by(mine, ticks, count)[mine]
-        longest = np.zeros(count, np.int64)
-        order = np.argsort(-ticks, kind="stable")[::-1]
-        longest[mine[order]] = rows[order]
-        shares = [sums_by(mine, weight * self.shares[rows, share], count) for share in Share]
+        most_ticks, longest = np.zeros(count), np.full(count, len(self.basis))
+        np.maximum.at(most_ticks, mine, ticks)
+        is_longest = ticks == most_ticks[mine]
+        np.minimum.at(longest, mine[is_longest], rows[is_longest])
         return Kernels.build(
             name=Labels(np.arange(count), names),
             dispatches=np.bincount(kernel, minlength=count),
-            duration_ticks=sums_by(kernel, self.duration_ticks, count),
+            duration_ticks=sums_by(kernel, self.duration_ticks[every], count),
             basis=self.basis[longest],
             ledger_dispatches=np.bincount(mine, minlength=count),
-            mean_waves_per_cu=sums_by(mine, weight * self.mean_waves_per_cu[rows], count),
-            most_waves_per_cu=sums_by(mine, weight * self.most_waves_per_cu[rows], count),
+            mean_waves_per_cu=sums_by(mine, weight * self.mean_waves_per_cu[rows], count).round(10),
+            most_waves_per_cu=sums_by(mine, weight * self.most_waves_per_cu[rows], count).round(10),
             longest=longest,
-            shares=np.stack(shares, axis=1),
+            shares=np.stack([sums_by(mine, weight * self.shares[rows, share], count) for share in Share], 1),
         )
+
+
+def _ranked(codes: Ints, ticks: Floats) -> tuple[Ints, Ints]:
+    """(each entry's rank, the code at each rank), the code with the most time first."""
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts)
+    order = present[np.argsort(-sums_by(codes, ticks)[present], kind="stable")]
+    rank = np.zeros(len(counts), np.int32)
+    rank[order] = np.arange(len(order))
+    return rank[codes], order
 
 
 def ledger(trace: Trace) -> Ledger:
@@ -226,7 +248,8 @@ def _means_above(trace: Trace, room: Room, means: Floats, judged: Bools) -> list
     if not len(rows):
         return []
     message = (
-        f"Dispatch {trace.dispatches.id[rows[0]]} averaged {means[rows[0]]:.1f} waves per CU, although its "
+        f"{capitalised(dispatch_label(trace.dispatches.id[rows[0]]))} averaged "
+        f"{means[rows[0]]:.1f} waves per CU, although its "
         f"recorded resources allow {room.most_ceiling[rows[0]]:.0f}. One of the two figures is wrong."
     )
     remedy = "Check the GPU (--gpu) and the register counts (--registers, --trust-registers)."

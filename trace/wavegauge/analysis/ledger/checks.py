@@ -5,6 +5,7 @@ import numpy as np
 from wavegauge.analysis.dispatch_ceilings import Ceilings
 from wavegauge.analysis.ledger.pieces import Room
 from wavegauge.analysis.ledger.survey import NEVER, WaveFacts
+from wavegauge.analysis.wording import capitalised, dispatch_label
 from wavegauge.columns import MISSING, Bools, Floats, Ints
 from wavegauge.model import Device, Diagnostic, Trace
 
@@ -97,7 +98,8 @@ def _slots_note(device: Device, peak: int) -> Diagnostic:
 def _beyond_note(trace: Trace, found: Ceilings, facts: WaveFacts, rows: Ints) -> Diagnostic:
     row = rows[0]
     message = (
-        f"Dispatch {trace.dispatches.id[row]} had {facts.peak[row]} waves on one CU, although its recorded "
+        f"{capitalised(dispatch_label(trace.dispatches.id[row]))} had "
+        f"{facts.peak[row]} waves on one CU, although its recorded "
         f"resources allow {found.waves_per_cu[row]}. Such a ceiling is wrong, and is left out of the ledger."
     )
     remedy = "Check the GPU (--gpu), the wave size, and the register counts (--registers, --trust-registers)."
@@ -107,7 +109,8 @@ def _beyond_note(trace: Trace, found: Ceilings, facts: WaveFacts, rows: Ints) ->
 def _shortfall_note(trace: Trace, facts: WaveFacts, room: Room, rows: Ints, asked: float) -> Diagnostic:
     row = rows[0]
     message = (
-        f"Dispatch {trace.dispatches.id[row]} has {facts.waves[row]:,} wave records where its grid implies "
+        f"{capitalised(dispatch_label(trace.dispatches.id[row]))} has "
+        f"{facts.waves[row]:,} wave records where its grid implies "
         f"{asked * room.cus[row]:,.0f}. Its occupancy reads too low, and its free slots count as unexplained."
     )
     return Diagnostic("waves_missing", message, "Capture again with a larger buffer.", len(rows))

@@ -43,13 +43,17 @@ def rounds(trace: Trace, found: Ceilings, room: Room, rows: Ints) -> Rounds:
     full_part = full / (full + (left > 0))
     starts, ends = table.start_ticks[rows], table.end_ticks[rows]
     turn = np.where(left > 0, starts + np.rint((ends - starts) * full_part).astype(np.int64), ends)
+    # Interleaved, so that the rounds stay close to time order, in which all later steps are quickest.
+    pairs = {
+        "start_ticks": (starts, turn),
+        "end_ticks": (turn, ends),
+        "weight": (full_part, 1 - full_part),
+        "workgroups": (at_once, left),
+    }
     both = Rounds.build(
-        dispatch=np.tile(rows, 2),
-        start_ticks=np.concatenate([starts, turn]),
-        end_ticks=np.concatenate([turn, ends]),
-        weight=np.concatenate([full_part, 1 - full_part]),
-        workgroups=np.concatenate([at_once, left]),
-        last=np.repeat([0, 1], len(rows)),
+        dispatch=np.repeat(rows, 2),
+        last=np.tile(np.array([0, 1], np.int8), len(rows)),
+        **{name: np.stack(pair, axis=1).ravel() for name, pair in pairs.items()},
     )
     both = both.take(both.weight > 0)
     # Counter runs take kernels one at a time, whatever their times seem to say.

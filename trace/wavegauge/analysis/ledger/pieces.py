@@ -117,8 +117,9 @@ def divide(pieces: Pieces, room: Room) -> tuple[Floats, Floats]:
 
 def step_sums(starts: Ints, ends: Ints, values: Floats) -> tuple[Ints, Floats]:
     """(times, sums): for each row of `values`, its sum over the intervals open from each time to the next."""
-    times, position = np.unique(np.concatenate([starts, ends]), return_inverse=True)
-    opens, closes = position[: len(starts)], position[len(starts) :]
+    times = np.sort(np.concatenate([starts, ends]))
+    times = times[np.append(True, times[1:] != times[:-1])[: len(times)]]
+    opens, closes = np.searchsorted(times, starts), np.searchsorted(times, ends)
     sums = np.empty((len(values), len(times)))
     for total, mine in zip(sums, values, strict=True):
         np.cumsum(np.bincount(opens, mine, len(times)) - np.bincount(closes, mine, len(times)), out=total)
