@@ -71,7 +71,14 @@ def test_counters_without_times():
     trace = wavegauge.load(case("counters_without_times"))
     values = dict(zip(trace.counters.name.tolist(), trace.counters.value, strict=True))
     assert (len(values), values["TCC_HIT_sum"], values["Wavefronts"]) == (22, 8863041, 8385)
-    assert (trace.has_times, trace.dispatches.agprs[0]) == (False, -1)
+    assert (trace.has_times, trace.dispatches.agprs[0], trace.counters.pass_name[0]) == (False, -1, "")
+
+
+@pytest.mark.parametrize("header", ["Index,KernelName,gpu-id", "Dispatch_ID,Kernel_Name,GPU_ID"])
+def test_a_bare_list_of_dispatches_is_no_run(header, tmp_path):
+    shutil.copyfile(case("gunrock_stats/results.db"), tmp_path / "results.db")
+    (tmp_path / "2001.csv").write_text(f"{header}\n0,k,2\n")
+    assert len(wavegauge.load(tmp_path).dispatches) == 56
 
 
 def test_early_versions_number_only_gpus(tmp_path):

@@ -58,6 +58,11 @@ class Cells(Protocol):
     def floats(self, *keys: str) -> Floats: ...
 
 
+def describes_launches(header: Header) -> bool:
+    """Whether it is more than a list of dispatches, such as rocprof-compute saves with an analysis."""
+    return any(key in _GRID + START or is_counter(key) for key in header.keys)
+
+
 def read_launches(table: Cells, source_name: str, context: Context) -> Launches:
     """One dispatch for each row of the table, in the table's order."""
     sizes = {name: table.ints(*keys) for name, keys in _SPELLINGS.items()}

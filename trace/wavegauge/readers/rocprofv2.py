@@ -12,6 +12,7 @@ import numpy as np
 from wavegauge.model import HostCalls
 from wavegauge.readers.passes import group_codes
 from wavegauge.readers.rocprof_columns import (
+    describes_launches,
     is_counter,
     read_launches,
     read_spans,
@@ -45,13 +46,17 @@ def find(sources: Sequence[Source]) -> Iterable[Run]:
     runs: dict[Path, dict[str, list[tuple[Source, Header]]]] = defaultdict(lambda: defaultdict(list))
     for kind, required in _KINDS.items():
         for source in sources:
-            # With a row for each counter, it is one of rocprof-compute's files.
-            if (header := find_header(source, required)) and "counter_name" not in header.keys:
+            if (header := find_header(source, required)) and (kind != "results" or _is_results(header)):
                 stem = source.path.parent / f"results_{_ROLE.sub('', Path(source.name).stem)}"
                 runs[source.path if kind == "results" and stem in runs else stem][kind].append(
                     (source, header)
                 )
     return group_runs("rocprofv2", (_process(stem, files) for stem, files in runs.items()))
+
+
+def _is_results(header: Header) -> bool:
+    """With a row for each counter, it is one of rocprof-compute's files."""
+    return describes_launches(header) and "counter_name" not in header.keys
 
 
 def _process(stem: Path, files: _Files) -> Process:

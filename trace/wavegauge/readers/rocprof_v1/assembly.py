@@ -10,7 +10,7 @@ from wavegauge.columns import MISSING, Bools, Ints, Labels
 from wavegauge.host_calls import outermost, rows_by_thread
 from wavegauge.model import Capture, Copies, Dispatches, Events, HostCalls, Markers, Trace
 from wavegauge.readers.launch_records import counts_work_items, device_rows, launch_sizes, pick
-from wavegauge.readers.passes import Launches, Pass, find_rows, join_passes
+from wavegauge.readers.passes import Launches, find_rows
 from wavegauge.readers.rocprof_columns import END, START, Cells, read_launches, span_columns, wide_counters
 from wavegauge.readers.rocprof_v1 import sysinfo
 from wavegauge.readers.rocprof_v1.sheet import Sheet
@@ -40,7 +40,7 @@ def assemble(
     else:
         launches = _traced_kernels(ops, is_kernel, host)
         dispatches = launches.dispatches
-    counters = join_passes(launches, [Pass(name, launches, wide_counters(kernels))], context)
+    counters = wide_counters(kernels)  # rocprof merges its passes, so no value has a known pass.
     devices = sysinfo.describe(agents, launches.device_ids)
     ids = np.array([device.id for device in devices], np.int64)
     barriers = Events.build(

@@ -16,7 +16,7 @@ from wavegauge.errors import WavegaugeError
 from wavegauge.readers.json_records import RecordStream
 from wavegauge.readers.launch_records import pick
 from wavegauge.readers.passes import find_rows
-from wavegauge.readers.rocprof_columns import Cells
+from wavegauge.readers.rocprof_columns import Cells, describes_launches
 from wavegauge.readers.rocprof_v1 import sysinfo
 from wavegauge.readers.rocprof_v1.sheet import Sheet, column_kinds
 from wavegauge.readers.source import Context, Source
@@ -54,9 +54,10 @@ def is_csv(source: Source) -> bool:
 
 
 def _csv_header(source: Source) -> Header | None:
-    return find_header(source, ("kernelname", "gpu_id")) or find_header(
+    header = find_header(source, ("kernelname", "gpu_id")) or find_header(
         source, ("index", "kernel_name", "grd")
     )
+    return header if header and describes_launches(header) else None
 
 
 def from_other_processes(source: Source, richer: Source) -> bool:
