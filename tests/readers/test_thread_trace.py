@@ -175,6 +175,20 @@ def test_long_rows_give_dispatches_resources_workgroups_and_events(tmp_path):
     assert (trace.devices[0].unit, trace.devices[0].slots_per_cu) == ("WGP", 64)
 
 
+@pytest.mark.parametrize(
+    ("target", "written", "expected"),
+    [("gfx950", 1024, 2560), ("gfx950", 3840, 3840), ("gfx942", 1024, 1024)],
+)
+def test_lds_that_gfx950_cannot_have_allocated_is_scaled(target, written, expected, tmp_path):
+    (tmp_path / f"1_{target}_code_object_id_1.out").write_bytes(code_object({}))
+    events = {"0": [{"kind": "dispatch", "time": 5, "kernel_id": 1, "lds_size": written}]}
+    trace = wavegauge.load(save(tmp_path, {0: wave(10, 20)}, events=events))
+    assert (trace.dispatches.lds_bytes.tolist(), "lds_rescaled" in codes(trace)) == (
+        [expected],
+        written != expected,
+    )
+
+
 def test_columns_are_found_by_their_names(tmp_path):
     fields = ["time", "start", "kernel_id", "wave_id", "simd", "cu"]
     trace = wavegauge.load(
@@ -263,6 +277,14 @@ def test_a_cut_file_keeps_the_records_before_the_cut(case, tmp_path):
     assert kept < set(rows(whole, *columns))
     assert len(kept) > len(whole) / 2
     assert {"damaged_json", "unmatched_wave_start"} <= set(codes(trace))
+
+
+@pytest.mark.parametrize("spelling", [float, str])
+def test_whole_numbers_may_be_spelled_otherwise(spelling, tmp_path):
+    records = [list(map(spelling, record)) for record in wave(10, 20, cu=3)]
+    assert rows(wavegauge.load(save(tmp_path, {0: records})).waves, "start_ticks", "end_ticks", "cu") == [
+        (10, 20, 3)
+    ]
 
 
 def test_bad_records_and_side_files_are_counted_and_left_out(tmp_path):

@@ -60,7 +60,7 @@ def group(
         "dispatches_inferred",
         "The capture names kernels but not dispatches, so a kernel's waves count as a further dispatch after "
         f"each pause of {SPLIT_CYCLES:,} cycles or more. Dispatches that overlap count as one.",
-        "The raw .att streams, opened without this folder, record each dispatch.",
+        "Keep the raw .att streams beside the decoded folder: they record each dispatch.",
         int((part[firsts][named] > 0).sum()),
     )
     waves = waves.with_columns(dispatch=dispatch)

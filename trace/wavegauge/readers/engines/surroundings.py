@@ -1,9 +1,12 @@
 """The files around a thread trace, and what their names tell."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from wavegauge.readers.source import Source
@@ -29,11 +32,10 @@ class CaptureName:
             return cls(int(match[1]), int(match[2]))
         return cls(prefix=name.removesuffix("_ui"))
 
-    def covers(self, stream: "CaptureName") -> bool:
-        """Whether a folder of this name was decoded from a stream of that name."""
-        if self.dispatch:
-            return (self.agent, self.dispatch) == (stream.agent, stream.dispatch)
-        return self == stream
+    @property
+    def as_folder(self) -> "CaptureName":
+        """The name of the folder that streams of this name are decoded into."""
+        return CaptureName(self.agent, self.dispatch) if self.dispatch else self
 
 
 def parse_stream_name(name: str) -> tuple[CaptureName, int | None]:
@@ -63,54 +65,77 @@ class Surroundings:
     streams: tuple[Source, ...]
     code_objects: tuple[Source, ...]
     agent_tables: tuple[Source, ...]
+    folder_stream_bytes: int
+    """Of every capture in the streams' folder, since all of them may be read."""
 
     @property
     def process(self) -> str:
         """As kernel traces label it. By default rocprofv3 begins a file's name with the process id."""
-        prefix = parse_stream_name(self.streams[0].name)[0].prefix if self.streams else ""
+        prefix = _prefix(self.streams)
         return f"process {prefix}" if prefix.isdecimal() else ""
 
-    @classmethod
-    def of_streams(cls, streams: tuple[Source, ...]) -> "Surroundings":
-        folder = streams[0].path.parent.resolve()
-        return cls._nearest(streams, [folder, folder.parent], parse_stream_name(streams[0].name)[0].prefix)
 
-    @classmethod
-    def of_decoded(cls, folder: Path) -> "Surroundings":
+class Neighbourhood:
+    """Looks around captures, beyond the files that a reader was given. Lists each folder once."""
+
+    def __init__(self) -> None:
+        self._folder = cache(_Folder)
+
+    def of_streams(self, streams: tuple[Source, ...]) -> Surroundings:
+        folder = streams[0].path.parent.resolve()
+        return self._nearest(streams, [folder, folder.parent])
+
+    def of_decoded(self, folder: Path) -> Surroundings:
         """The streams lie in the decoded folder, beside it, or beside it in a folder named after the host."""
         name, folder = CaptureName.of_folder(folder), folder.resolve()
-        hosts = [p for p in _listing(folder.parent) if name.dispatch and not _V3_FOLDER.search(p.name)]
+        hosts = self._folder(folder.parent).other_folders if name.dispatch else []
         for place in (folder, folder.parent, *hosts):
-            streams = tuple(
-                source
-                for source in _files(place)
-                if source.name.lower().endswith(".att") and name.covers(parse_stream_name(source.name)[0])
-            )
-            if streams:
-                prefix = parse_stream_name(streams[0].name)[0].prefix
-                return cls._nearest(streams, [place, folder, folder.parent], prefix)
-        return cls._nearest((), [folder, folder.parent], "")
+            if streams := self._folder(place).streams.get(name):
+                return self._nearest(tuple(streams), [place, folder, folder.parent])
+        return self._nearest((), [folder, folder.parent])
 
-    @classmethod
-    def _nearest(cls, streams: tuple[Source, ...], places: list[Path], prefix: str) -> "Surroundings":
-        listings = [_files(place) for place in places]
-        objects = ([s for s in files if parse_code_object_name(s.name)] for files in listings)
-        tables = ([s for s in files if s.name.lower().endswith("agent_info.csv")] for files in listings)
-        return cls(streams, _of_process(objects, prefix), _of_process(tables, prefix))
+    def _nearest(self, streams: tuple[Source, ...], places: list[Path]) -> Surroundings:
+        folders, prefix = [self._folder(place) for place in places], _prefix(streams)
+        return Surroundings(
+            streams,
+            _of_process((folder.code_objects for folder in folders), prefix),
+            _of_process((folder.agent_tables for folder in folders), prefix),
+            folders[0].stream_bytes,
+        )
+
+
+class _Folder:
+    def __init__(self, path: Path) -> None:
+        self.streams: dict[CaptureName, list[Source]] = defaultdict(list)
+        self.code_objects: list[Source] = []
+        self.agent_tables: list[Source] = []
+        self.other_folders: list[Path] = []
+        self.stream_bytes = 0
+        # What lies around a capture only adds to it, so a folder that cannot be listed is no error.
+        with suppress(OSError), os.scandir(path) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                self._add(entry)
+
+    def _add(self, entry: os.DirEntry[str]) -> None:
+        source = Source(Path(entry.path))
+        if entry.is_dir():
+            self.other_folders += [] if _V3_FOLDER.search(entry.name) else [source.path]
+        elif ".json" in entry.name or not entry.is_file() or not os.access(entry, os.R_OK):
+            return
+        elif source.name.lower().endswith(".att"):
+            self.streams[parse_stream_name(source.name)[0].as_folder].append(source)
+            self.stream_bytes += entry.stat().st_size
+        elif source.name.lower().endswith("agent_info.csv"):
+            self.agent_tables.append(source)
+        elif parse_code_object_name(source.name):
+            self.code_objects.append(source)
+
+
+def _prefix(streams: tuple[Source, ...]) -> str:
+    return parse_stream_name(streams[0].name)[0].prefix if streams else ""
 
 
 def _of_process(candidates: Iterable[list[Source]], prefix: str) -> tuple[Source, ...]:
     """The first folder's that has any. Processes that share a folder differ in their files' prefix."""
     files: list[Source] = next(filter(None, candidates), [])
     return tuple([source for source in files if source.name.startswith(f"{prefix}_")] or files)
-
-
-def _files(folder: Path) -> list[Source]:
-    return [Source(path) for path in _listing(folder) if ".json" not in path.suffixes and path.is_file()]
-
-
-def _listing(folder: Path) -> list[Path]:
-    try:
-        return sorted(folder.iterdir())
-    except OSError:
-        return []

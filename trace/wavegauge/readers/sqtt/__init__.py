@@ -9,7 +9,7 @@ from wavegauge.model import Trace
 from wavegauge.readers.engines.assembly import assemble
 from wavegauge.readers.engines.code_objects import KernelSymbols
 from wavegauge.readers.engines.device import describe
-from wavegauge.readers.engines.surroundings import CaptureName, Surroundings, parse_stream_name
+from wavegauge.readers.engines.surroundings import CaptureName, Neighbourhood, parse_stream_name
 from wavegauge.readers.source import Context, Run, Source
 from wavegauge.readers.sqtt.att_files import read_streams
 from wavegauge.readers.sqtt.stream import BUFFER_STEP_BYTES, read_header
@@ -19,8 +19,9 @@ def find(sources: Sequence[Source]) -> Iterator[Run]:
     captures: dict[tuple[Path, CaptureName], list[Source]] = defaultdict(list)
     for source in filter(_is_stream, sources):
         captures[source.path.parent, parse_stream_name(source.name)[0]].append(source)
+    neighbourhood = Neighbourhood()
     for (_, name), streams in captures.items():
-        yield Run("sqtt", tuple(streams), partial(_read, name, tuple(streams)))
+        yield Run("sqtt", tuple(streams), partial(_read, name, tuple(streams), neighbourhood))
 
 
 def _is_stream(source: Source) -> bool:
@@ -33,8 +34,10 @@ def _is_stream(source: Source) -> bool:
     return bool(header and (whole or names_engine or source.is_gzip))
 
 
-def _read(name: CaptureName, streams: tuple[Source, ...], context: Context) -> Trace:
-    around = Surroundings.of_streams(streams)
+def _read(
+    name: CaptureName, streams: tuple[Source, ...], neighbourhood: Neighbourhood, context: Context
+) -> Trace:
+    around = neighbourhood.of_streams(streams)
     symbols = KernelSymbols(around.code_objects, context)
     found = read_streams(around, symbols, context)
     device = describe(found.gpu, found.generation, name.agent, found.engines, context)

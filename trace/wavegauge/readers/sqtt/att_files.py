@@ -44,7 +44,7 @@ def read_streams(around: Surroundings, symbols: KernelSymbols, context: Context)
             generation,
             encoding,
             context,
-            use_compiler=size_bytes > WORTH_COMPILING_BYTES,
+            use_compiler=max(size_bytes, around.folder_stream_bytes) > WORTH_COMPILING_BYTES,
         )
         for se, (source, _) in sorted(files.items())
     ]

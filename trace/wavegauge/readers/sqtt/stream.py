@@ -65,9 +65,7 @@ def decode(
 ) -> Stream:
     """`data` begins with a token."""
     tokens = scan(data, generation, use_compiler=use_compiler)
-    rest = data[tokens.read_bytes :].rstrip(b"\0")
-    # A whole stream may end in mid-token too, but only at a step of the hardware's buffer.
-    if rest and (len(data) % BUFFER_STEP_BYTES or len(rest) > _LONGEST_TOKEN_BYTES):
+    if _is_cut(data, tokens):
         context.note(
             "stream_cut",
             f"The stream of shader engine {se} is cut short or damaged after {tokens.read_bytes:,} bytes of "
@@ -97,6 +95,14 @@ def decode(
     )
     barriers = markers.barrier_table() if markers.barriers else _flushes(compute, launches)
     return Stream(engine, barriers, markers, *rocm_words.read_map(words))
+
+
+def _is_cut(data: bytes, tokens: Tokens) -> bool:
+    """A whole stream may end in mid-token too, but only at a step of the hardware's buffer."""
+    rest = data[tokens.read_bytes :].rstrip(b"\0")
+    if len(data) % BUFFER_STEP_BYTES:
+        return bool(rest) or len(tokens.rows(kinds.START)) > len(tokens.rows(kinds.END))
+    return len(rest) > _LONGEST_TOKEN_BYTES
 
 
 def _with_grids(launches: Launches, launched_at: Ints, markers: DriverMarkers) -> Launches:

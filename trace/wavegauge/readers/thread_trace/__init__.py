@@ -13,7 +13,7 @@ from wavegauge.readers.engines.assembly import assemble
 from wavegauge.readers.engines.code_objects import KernelSymbols
 from wavegauge.readers.engines.device import describe, identify
 from wavegauge.readers.engines.records import Engine
-from wavegauge.readers.engines.surroundings import CaptureName, Surroundings, by_folder
+from wavegauge.readers.engines.surroundings import CaptureName, Neighbourhood, Surroundings, by_folder
 from wavegauge.readers.source import Context, Run, Source
 from wavegauge.readers.sqtt.att_files import GFX950_LDS_BLOCK_BYTES
 from wavegauge.readers.thread_trace import side_files
@@ -30,16 +30,20 @@ _BY_PRODUCT = re.compile(
 def find(sources: Sequence[Source]) -> Iterator[Run]:
     named = {source for source in sources if _BY_PRODUCT.fullmatch(source.name)}
     mains = [source for source in sources if source not in named and is_occupancy(source)]
-    folders = by_folder(sources) if mains else {}
-    by_path = {source.path.resolve(): source for source in sources if source not in named} if mains else {}
-    for main in mains:
-        folder = main.path.parent
+    if not mains:
+        return
+    folders, neighbourhood = by_folder(sources), Neighbourhood()
+    real_folders = {folder: folder.resolve() for folder in folders}
+    by_path = {real_folders[source.path.parent] / source.path.name: source for source in sources}
+    for folder, in_folder in by_folder(mains).items():
         others = [source for source in folders[folder] if source in named]
-        around = Surroundings.of_decoded(folder)
-        raw = [by_path[s.path] for s in around.streams if s.path in by_path]
-        alone = sum(other.path.parent == folder for other in mains) == 1
-        read = partial(_read, main, {source.name.lower(): source for source in others}, around)
-        yield Run("thread-trace", (main, *others, *raw), read, opens_as=folder if alone else None)
+        around = neighbourhood.of_decoded(folder)
+        raw = [by_path[source.path] for source in around.streams if source.path in by_path]
+        for main in in_folder:
+            read = partial(_read, main, {source.name.lower(): source for source in others}, around)
+            yield Run(
+                "thread-trace", (main, *others, *raw), read, opens_as=folder if len(in_folder) == 1 else None
+            )
 
 
 def _read(main: Source, others: dict[str, Source], around: Surroundings, context: Context) -> Trace:
@@ -52,7 +56,7 @@ def _read(main: Source, others: dict[str, Source], around: Surroundings, context
         engines, gpu, reference_hz = found.engines, found.gpu, reference_hz or found.reference_hz
     else:
         gpu = identify(listing.generation, around, context)
-        engines = [_with_true_blocks(engine, gpu.target) for engine in engines]
+        engines = [_with_true_blocks(engine, gpu.target, context) for engine in engines]
     engines = [
         replace(
             engine,
@@ -74,11 +78,13 @@ def _with_names(engine: Engine, symbols: KernelSymbols) -> Engine:
     return replace(engine, launches=engine.launches.with_columns(kernel=resolved))
 
 
-def _with_true_blocks(engine: Engine, target: str) -> Engine:
+def _with_true_blocks(engine: Engine, target: str, context: Context) -> Engine:
     """AMD's decoder has counted LDS in blocks of 512 bytes on gfx950 too, which allocates no such sizes."""
     lds_bytes = engine.launches.lds_bytes.astype(np.int64)
     given = lds_bytes[lds_bytes > 0]
     if target != "gfx950" or not (given % GFX950_LDS_BLOCK_BYTES).any() or (given % 512).any():
         return engine
+    message = "occupancy.json counts LDS in blocks of 512 bytes, but gfx950's are 1,280, so sizes are scaled."
+    context.note("lds_rescaled", message)
     scaled = np.where(lds_bytes > 0, lds_bytes // 512 * GFX950_LDS_BLOCK_BYTES, lds_bytes)
     return replace(engine, launches=engine.launches.with_columns(lds_bytes=scaled))

@@ -28,7 +28,7 @@ T = TypeVar("T")
 _FIELDS = ("time", "cu", "simd", "wave_id", "start", "kernel_id")
 _LONG_FIELDS = (*_FIELDS, "me_id", "pipe_id", "is_ext", "workgroup_id", "cluster_id")
 _LIMITS = {"time": MAX_CYCLES, "cu": 1024, "simd": 8, "wave_id": 64, "start": 2, "kernel_id": 2**31}
-_ENGINE_LIST = re.compile(rb'"(\d{1,9})"\s*:\s*(?=\[\s*(?:\[\s*\d|\d|\]))')
+_ENGINE_LIST = re.compile(rb'"(\d{1,9})"\s*:\s*(?=\[\s*[^{\s])')
 _FIRST_RECORD = re.compile(
     rb'"\d+"\s*:\s*\[\s*(\[\s*\d+(\s*,\s*\d+){3}\s*,\s*(0|1|true|false)\s*,\s*\d|\d{8})'
 )
