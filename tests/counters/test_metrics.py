@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -261,3 +262,17 @@ def test_later_saved_tables_and_their_faults(tmp_path, cli):
         (tmp_path / "pasted.txt").write_text(text)
         result = cli("counters", tmp_path / "pasted.txt")
         assert (result.status, cause in result.err) == (2, True)
+
+
+def test_memory_follows_the_counters_and_not_the_gpus_channels():
+    trace = counted({"a": {"SQ_WAVES": [8] * 5000}}, Device(name="MI300X"))
+    tracemalloc.start()
+    counters(trace)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 5000 * 128 * 8
+
+
+def test_a_huge_and_empty_channel_table_is_refused():
+    with pytest.raises(WavegaugeError, match="past the limit"):
+        counters(counted({"a": {"TCC_REQ[4095]": [1] * 2000}}))

@@ -12,7 +12,7 @@ from wavegauge.analysis.counters import counters
 from wavegauge.counter_requests import expand, parse_request, summarise_names
 from wavegauge.errors import WavegaugeError
 from wavegauge.gpus import find_gpu
-from wavegauge_sampler.planning import make_plan, plan, write_inputs
+from wavegauge_sampler.planning import plan
 from wavegauge_sampler.planning.packing import Slot, pack
 
 GFX9_LIMITS = {"SQ": 8, "SPI": 6, "TA": 2, "TD": 2, "TCP": 4, "TCC": 4, "CPC": 2, "CPF": 2, "GRBM": 2}
@@ -113,18 +113,11 @@ def test_a_ratio_too_large_for_a_pass_is_split_with_a_note():
     assert (len(found["passes"]), "do not fit in one pass" in found["notes"][0]) == (2, True)
 
 
-def test_each_profiler_gets_its_own_recipe_for_occupancy(tmp_path):
-    arguments = write_inputs(make_plan("MI300X", ["wavefront occupancy"]), tmp_path)
-    assert lines((tmp_path / "rocprof.txt").read_text()) == [
-        ["GRBM_GUI_ACTIVE", "SQ_LEVEL_WAVES", "SQ_ACCUM_PREV_HIRES"]
-    ]
-    assert "SQ_LEVEL_WAVES_ACCUM" in (tmp_path / "rocprofv3.txt").read_text()
-    assert arguments == [
-        "-i",
-        str(tmp_path / "rocprofv3.txt"),
-        "-E",
-        str(tmp_path / "rocprofv3_counters.yaml"),
-    ]
+def test_each_profiler_gets_its_own_recipe_for_occupancy():
+    files = plan("MI300X", ["wavefront occupancy"])["files"]
+    assert files["rocprof.txt"] == "pmc: GRBM_GUI_ACTIVE SQ_LEVEL_WAVES SQ_ACCUM_PREV_HIRES\n"
+    assert files["rocprofv3.txt"] == "pmc: SQ_LEVEL_WAVES SQ_LEVEL_WAVES_ACCUM GRBM_GUI_ACTIVE\n"
+    assert "accumulate(SQ_LEVEL_WAVES, HIGH_RES)" in files["rocprofv3_counters.yaml"]
 
 
 @pytest.mark.parametrize(

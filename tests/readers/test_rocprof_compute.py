@@ -29,7 +29,7 @@ def codes(trace):
     return {item.code for item in trace.diagnostics}
 
 
-def durations_by_active_cycles(trace):
+def starts_by_active_cycles(trace):
     rows, table = rows_of(trace, "GRBM_GUI_ACTIVE"), trace.dispatches
     return dict(zip(rows.value.tolist(), table.start_ticks[rows.dispatch].tolist(), strict=True))
 
@@ -39,12 +39,12 @@ TRUE_STARTS = {199625: 74011718238011, 180682: 74011718262608, 175254: 740117182
 
 
 def test_counters_follow_launch_order_and_not_the_copied_times():
-    assert durations_by_active_cycles(workload(SPI)) == TRUE_STARTS
+    assert starts_by_active_cycles(workload(SPI)) == TRUE_STARTS
 
 
 def test_copied_times_are_put_back_in_order_without_timestamps_csv(tmp_path):
     trace = wavegauge.load(workload_copy(SPI, tmp_path, without=["timestamps.csv"]))
-    assert durations_by_active_cycles(trace) == TRUE_STARTS
+    assert starts_by_active_cycles(trace) == TRUE_STARTS
     assert codes(trace) == {"times_reassigned"}
 
 
@@ -60,6 +60,12 @@ def test_each_pass_has_the_counters_that_its_request_names(name):
         assert set(table.take(table.pass_name.where(request.stem.__eq__)).name.tolist()) == asked, (
             request.name
         )
+
+
+def test_kernel_names_that_were_shortened_in_one_table_still_join(tmp_path):
+    table = workload_copy(SPI, tmp_path) / "pmc_perf.csv"
+    table.write_text(re.sub(r'"vecCopy[^"]*"', "vecCopy", table.read_text()))
+    assert starts_by_active_cycles(wavegauge.load(table)) == TRUE_STARTS
 
 
 def test_omniperf_1_has_a_pass_for_each_line_of_one_file():

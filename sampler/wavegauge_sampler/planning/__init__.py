@@ -105,19 +105,6 @@ def make_plan(
     )
 
 
-def write_inputs(found: Plan, folder: Path, *, rocm_major: int = 7) -> list[str]:
-    """Writes the input files into a folder, and returns the arguments that give them to rocprofv3."""
-    files = found.files
-    for name, text in files.items():
-        (folder / name).write_text(text, "utf-8")
-    definitions = inputs.DEFINITIONS if rocm_major >= 7 else inputs.DEFINITIONS_ROCM6
-    return [
-        "-i",
-        str(folder / inputs.ROCPROFV3),
-        *(["-E", str(folder / definitions)] * (definitions in files)),
-    ]
-
-
 def _wishes(
     words: Sequence[str], definitions: Definitions, blocks: Blocks
 ) -> tuple[list[Wish], dict[str, Request], list[str]]:

@@ -25,6 +25,7 @@ _ADDITIVE = re.compile(
     r"(SQ[CG]?|SPI|T[AD]|TC[ACP]|GL\d[AC]|CP[CF]|GRBM|GDS|FETCH|WRITE)_(?!.*_(AVR|MIN|MAX)$).*"
 )
 _ROUNDING = 1e-9
+_OVER = int(Flag.OVER_100_PERCENT)
 
 
 class _Recorded(Metric):
@@ -67,13 +68,16 @@ class CounterSet:
     def used_counters(self) -> frozenset[str]:
         """Those of `counter_names` from which some metric has a value."""
         keys = {
-            counter_key(counter.name)
+            counter_key(counter.name).removesuffix("_SUM")
             for metric in self._metrics
             if np.isfinite(self._reading(metric).values).any()
             for target in self._targets
-            for counter in counters_in(self.definitions.formulas(metric, target)[0])
+            for formula in self._possible(metric, target)[:1]
+            for counter in counters_in(formula)
         }
-        return frozenset(name for name in self.counter_names if counter_key(name) in keys)
+        return frozenset(
+            name for name in self.counter_names if counter_key(name).removesuffix("_SUM") in keys
+        )
 
     def defines(self, name: str) -> bool:
         """Whether `values` knows this name, though it may have no value."""
@@ -103,11 +107,12 @@ class CounterSet:
             return self._saved.channels(rows)
         chosen = self._chosen(rows)
         readings = [self._reading(metric) for metric in metrics]
+        means = (_column_means(reading.values[chosen]) for reading in readings)
         return ChannelTable(
             tuple(metric.name for metric in metrics),
             tuple(self.definitions.unit(metric, self.per) for metric in metrics),
             tuple(_flags(reading.flags[chosen]) for reading in readings),
-            np.stack([_column_means(reading.values[chosen]) for reading in readings], axis=1),
+            np.stack([np.broadcast_to(each, self.store.channels) for each in means], axis=1),
         )
 
     @cached_property
@@ -148,16 +153,22 @@ class CounterSet:
             return formulas
         return [Operation(divide, (Counter(*split_instance(metric.name)), divisor)) for divisor in formulas]
 
+    def _possible(self, metric: Metric, target: str) -> list[Formula]:
+        """The alternatives whose counters were all recorded."""
+        formulas = self._formulas(metric, target) if metric.applies_to(target) else []
+        return [formula for formula in formulas if all(map(self.store.passes_of, counters_in(formula)))]
+
     def _reading(self, metric: Metric) -> Reading:
+        """A metric whose counters were not recorded takes no memory, and has a single column."""
         if metric not in self._readings:
-            width = self.store.channels if self.definitions.is_per_channel(metric) else 1
-            shape = (len(self.store.rows), width)
-            values, flags = np.full(shape, np.nan), np.zeros(shape, np.uint8)
+            shape = (len(self.store.rows), 1)
+            values, flags = np.broadcast_to(np.nan, shape), np.broadcast_to(np.uint8(0), shape)
             for target, mine in self._targets.items():
-                if metric.applies_to(target):
-                    found = best_reading(self.store, self._formulas(metric, target), width)
-                    values, flags = np.where(mine, found.values, values), np.where(mine, found.flags, flags)
-            flags[values > self._peak(metric) * (1 + _ROUNDING)] |= np.uint8(Flag.OVER_100_PERCENT)
+                if formulas := self._possible(metric, target):
+                    found = best_reading(self.store, formulas)
+                    over = np.where(found.values > self._peak(metric) * (1 + _ROUNDING), _OVER, 0)
+                    values = np.where(mine, found.values, values)
+                    flags = np.where(mine, found.flags | over.astype(np.uint8), flags)
             self._readings[metric] = Reading(values, flags)
         return self._readings[metric]
 
@@ -172,9 +183,7 @@ class CounterSet:
         reading = self._reading(metric)
         values = reading.values[chosen]
         figures = spread(values)
-        formulas = (
-            self._formulas(metric, target)[0] for target in self._targets if metric.applies_to(target)
-        )
+        formulas = (f for t in self._targets if metric.applies_to(t) for f in self._formulas(metric, t))
         return Summary(
             metric.name,
             metric.table,
@@ -183,7 +192,7 @@ class CounterSet:
             dispatches=int(np.isfinite(values).sum()),
             peak=spread(self._peak(metric)[chosen]).get("max") if metric.peak else None,
             flags=_flags(reading.flags[chosen]),
-            missing=() if figures else lacking(self.store, next(formulas)),
+            missing=() if figures else min((lacking(self.store, each) for each in formulas), key=len),
             limiter=metric.limiter,
             formula="" if isinstance(metric, _Recorded) else ", or else ".join(metric.formula),
             meaning=metric.meaning,

@@ -13,9 +13,9 @@ _DURATION = Figure("duration_ns")
 _SECOND_BEST = np.uint8(Flag.CROSS_PASS | Flag.MISSING_CHANNELS)
 
 
-def best_reading(store: Store, formulas: Sequence[Formula], width: int = 1) -> Reading:
+def best_reading(store: Store, formulas: Sequence[Formula]) -> Reading:
     """For each dispatch, the first of these alternatives that can be computed, sound ones before others."""
-    shape = (len(store.rows), width)
+    shape = (len(store.rows), 1)
     values, flags, grade = np.full(shape, np.nan), np.zeros(shape, np.uint8), np.zeros(shape, np.int8)
     for formula in formulas:
         for reading, complete in _candidates(store, formula):

@@ -26,6 +26,7 @@ INTEGRAL = "SQ_ACCUM_PREV_HIRES"
 _OVERHEAD_RATIO = 1.25
 # Partial workgroups lower the count and context switches raise it; the known faults halve or double it.
 _WAVE_COUNT_RATIOS = (0.6, 1.5)
+_ALWAYS_ALLOWED_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Reading:
 
 def counter_key(name: str) -> str:
     """One spelling for a counter: any case, and TCC_EA0_ on MI300 for what was TCC_EA_."""
-    return name.upper().replace("TCC_EA0_", "TCC_EA_")
+    return name.upper().replace(" ", "_").replace("TCC_EA0_", "TCC_EA_")
 
 
 def is_listed(name: str, kind: str) -> bool:
@@ -86,6 +87,11 @@ class Store:
         if each:
             members = members[(table.instance[members] >= 0) & (table.instance[members] < self.channels)]
         shape = (len(self.rows), self.channels if each else 1)
+        if shape[0] * shape[1] > max(_ALWAYS_ALLOWED_CELLS, len(table)):
+            raise WavegaugeError(
+                f"{counter.name} has values for few of the {shape[0]:,} dispatches and {shape[1]:,} "
+                "channels: so sparse a table is past the limit. Open that pass alone."
+            )
         cells = self._position[table.dispatch[members]] * shape[1] + (table.instance[members] if each else 0)
         counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         sums = np.bincount(cells, table.value[members], minlength=counts.size).reshape(shape)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
+import numpy as np
+
 from wavegauge.counter_requests import parse_request
 from wavegauge.model import Capture, Device
 from wavegauge.readers.source import Context, Source
@@ -46,15 +48,19 @@ def read_system(source: Source, context: Context) -> tuple[Device, str]:
     header = system_header(source)
     assert header
     table = TextTable(source, header, context)
-    if not len(table):
+    rows = np.flatnonzero(table.labels("gpu_arch", "gpu_soc").where(lambda text: "gfx" in text.lower()))
+    if not len(rows):
         context.note(
             "no_system_description",
-            f"{source.name} has no whole row, so the GPU is unknown.",
-            "Copy the file again.",
+            f"{source.name} has no whole row that names a gfx target, so the GPU is unknown.",
+            "Copy the file again, or name the GPU with --gpu.",
         )
         return Device(), ""
-    device = describe_device(lambda *keys: table.labels(*keys)[0], lambda *keys: int(table.ints(*keys)[0]))
-    return device, table.labels("command")[0]
+    row = rows[0]
+    device = describe_device(
+        lambda *keys: table.labels(*keys)[row], lambda *keys: int(table.ints(*keys)[row])
+    )
+    return device, table.labels("command")[row]
 
 
 def describe_device(text: Callable[..., str], number: Callable[..., int]) -> Device:

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavegauge.columns import MISSING, Labels
 from wavegauge.model import Counters
-from wavegauge.readers.passes import Launches, Pass, join_passes
+from wavegauge.readers.passes import Launches, Pass, group_codes, join_passes
 from wavegauge.readers.rocprof_columns import read_launches, wide_counters
 from wavegauge.readers.rocprof_compute.description import Requests, pass_name, pass_order, stem
 from wavegauge.readers.rocprof_compute.unmixing import JOIN_LEFTOVER, joined_counters, stacked_passes
@@ -57,7 +57,7 @@ def read_tables(
         base = _in_launch_order(base, chosen.source.name, context)
 
     def launches(file: _File) -> Launches:
-        return file.launches if file in timed else replace(file.launches, has_times=False)
+        return replace(_named_as(base, file.launches), has_times=file in timed)
 
     passes = [Pass(pass_name(file.source), launches(file), values[file.source]) for file in pass_files]
     parts = [join_passes(base, passes, context)]
@@ -123,6 +123,20 @@ def _in_launch_order(launches: Launches, name: str, context: Context) -> Launche
     source = by_start[np.argsort(by_id)]
     times = {"start_ticks": rows.start_ticks[source], "end_ticks": rows.end_ticks[source]}
     return replace(launches, dispatches=rows.with_columns(**times))
+
+
+def _named_as(base: Launches, other: Launches) -> Launches:
+    """Omniperf could shorten the kernel names in some tables and leave them in others."""
+    ours, theirs = base.dispatches, other.dispatches
+    if len(ours) != len(theirs) or set(theirs.kernel.names) <= set(ours.kernel.names):
+        return other
+    rows = np.argsort(ours.id, kind="stable")[np.argsort(np.argsort(theirs.id, kind="stable"))]
+    paired = ours.take(rows)
+    renamings = len(np.unique(group_codes([paired.kernel.codes, theirs.kernel.codes])))
+    same_sizes = (paired.workgroups == theirs.workgroups) & (paired.workgroup_size == theirs.workgroup_size)
+    if renamings > len(np.unique(paired.kernel.codes)) or not same_sizes.all():
+        return other
+    return replace(other, dispatches=theirs.with_columns(kernel=paired.kernel))
 
 
 def _read_stacked(files: list[_File], requests: Requests, context: Context) -> tuple[Launches, Counters]:

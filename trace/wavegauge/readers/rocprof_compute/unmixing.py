@@ -8,6 +8,7 @@ import numpy as np
 
 from wavegauge.columns import MISSING, Ints, Labels
 from wavegauge.counter_requests import slot_name, split_instance
+from wavegauge.errors import WavegaugeError
 from wavegauge.model import Counters
 from wavegauge.readers.passes import Launches, Pass, group_codes
 from wavegauge.readers.rocprof_columns import counter_columns, wide_counters
@@ -15,6 +16,9 @@ from wavegauge.readers.rocprof_compute.description import Requests
 from wavegauge.readers.source import Context
 from wavegauge.readers.text_table import TextTable
 
+MAX_COUNTER_NAMES = 4000
+"""Instances of one counter count once. A full workload has about 300, in about 25 passes."""
+MAX_PASSES = 1000
 JOIN_LEFTOVER = re.compile(r"(?:wave_size|obj|correlation_id|kernel_id)_(\d{1,4})")
 """Each pass joined to the right of the first begins with such columns."""
 _LEVEL_INTEGRAL = re.compile(r"SQ_ACCUM_PREV_HIRES|SQ_\w+_ACCUM")
@@ -88,9 +92,17 @@ def stacked_passes(table: TextTable, rows: Launches, requests: Requests, prefix:
 
 def _passes_of_launches(slots: Labels, launch: Ints, asked: dict[str, set[str]], prefix: str) -> Labels:
     """Launches with the same counters are one pass. One that was cut short joins the pass that it began."""
+    if len(slots.names) > MAX_COUNTER_NAMES:
+        raise WavegaugeError(
+            f"the workload has {len(slots.names):,} counters; the limit is {MAX_COUNTER_NAMES:,}"
+        )
     has = np.zeros((launch.max() + 1, len(slots.names)), np.bool_)
     has[launch, slots.codes] = True
     _, firsts, kind = np.unique(np.packbits(has, axis=1), axis=0, return_index=True, return_inverse=True)
+    if len(firsts) > MAX_PASSES:
+        raise WavegaugeError(
+            f"the workload has {len(firsts):,} sets of counters; the limit is {MAX_PASSES:,}"
+        )
     sets = [{slots.names[code] for code in np.flatnonzero(has[row])} for row in firsts]
     known = dict(asked)
     names = [""] * len(sets)
