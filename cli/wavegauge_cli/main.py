@@ -1,6 +1,7 @@
 """The entry points. Only the chosen command's module is imported, so that start-up stays quick."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -73,6 +74,8 @@ def _overview() -> str:
 def _run(name: str, prog: str, summary: str, words: list[str]) -> int:
     from wavegauge.errors import WavegaugeError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     command = import_module(f"wavegauge_cli.commands.{name}")
     parser = _Parser(prog=prog, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.add_arguments(parser)

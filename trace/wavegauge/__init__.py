@@ -3,9 +3,48 @@
 The names in `__all__` are public. Every submodule is private and may change in any release.
 """
 
-from wavegauge.analysis.summary import info
-from wavegauge.errors import WavegaugeError
-from wavegauge.model import Trace
-from wavegauge.readers.loading import load
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Trace", "WavegaugeError", "info", "load"]
+if TYPE_CHECKING:
+    from wavegauge.analysis.compare import compare as compare
+    from wavegauge.analysis.counters import counters as counters
+    from wavegauge.analysis.explain import explain as explain
+    from wavegauge.analysis.gaps import gaps as gaps
+    from wavegauge.analysis.occupancy import occupancy as occupancy
+    from wavegauge.analysis.overrides import override as override
+    from wavegauge.analysis.packets import packets as packets
+    from wavegauge.analysis.summary import info as info
+    from wavegauge.errors import WavegaugeError as WavegaugeError
+    from wavegauge.export.perfetto import to_perfetto as to_perfetto
+    from wavegauge.export.plain_tables import convert as convert
+    from wavegauge.model import Trace as Trace
+    from wavegauge.readers.loading import load as load
+
+_HOMES = {
+    "Trace": "model",
+    "WavegaugeError": "errors",
+    "compare": "analysis.compare",
+    "convert": "export.plain_tables",
+    "counters": "analysis.counters",
+    "explain": "analysis.explain",
+    "gaps": "analysis.gaps",
+    "info": "analysis.summary",
+    "load": "readers.loading",
+    "occupancy": "analysis.occupancy",
+    "override": "analysis.overrides",
+    "packets": "analysis.packets",
+    "to_perfetto": "export.perfetto",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Each command then imports only what it uses."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -12,7 +12,7 @@ class SeveralRunsError(WavegaugeError):
     """A folder holds unrelated runs; `choices` has a path that opens each, with its format."""
 
     def __init__(self, folder: Path, choices: Sequence[tuple[Path, str]]) -> None:
-        self.choices = tuple(choices)
+        self.folder, self.choices = folder, tuple(choices)
         lines = [f"  {path}  ({format_name})" for path, format_name in self.choices[:40]]
         if len(self.choices) > len(lines):
             lines.append(f"  and {len(self.choices) - len(lines)} more")

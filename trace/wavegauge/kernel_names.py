@@ -1,14 +1,14 @@
 """Kernel names for display. The trace itself always keeps them as written."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
 from itanium_demangler import parse
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(\s*\[clone \.kd\]|\s*\(\.kd\)|\.kd)$")
-_MAX_CHARACTERS = 56
+_MAX_CHARACTERS = 48
 
 
 def without_suffix(name: str) -> str:
@@ -28,18 +28,28 @@ def full_name(name: str) -> str:
         return _mangled_scope(name)
 
 
-def short_names(names: Sequence[str]) -> tuple[str, ...]:
-    """A short label for each name. Different names get different labels."""
-    labels = [_shortened(full_name(name), keep_templates=False) for name in names]
+@lru_cache(maxsize=8)
+def _short_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    bare = [_without_arguments(full_name(name), keep_templates=False) for name in names]
+    labels = [_cut(text, _MAX_CHARACTERS) for text in bare]
     for group in _clashes(labels):
-        longer = [_shortened(full_name(names[i]), keep_templates=True) for i in group]
-        for i, label, hint in zip(group, longer, _differing_words([names[i] for i in group]), strict=True):
-            labels[i] = label if "…" not in label or not hint else f"{labels[i][:32]}<…{hint[:32]}…>"
+        for i, hint in zip(group, _differing_words([names[i] for i in group]), strict=True):
+            longer = _without_arguments(full_name(names[i]), keep_templates=True)
+            if len(longer) <= _MAX_CHARACTERS or not hint:
+                labels[i] = _cut(longer, _MAX_CHARACTERS)
+            else:
+                hint = _cut(hint, _MAX_CHARACTERS // 2)
+                labels[i] = f"{_cut(bare[i], _MAX_CHARACTERS - len(hint) - 2)}<{hint}>"
     while clashes := _clashes(labels):
         for group in clashes:
-            for number, i in enumerate(group, start=1):
+            for number, i in enumerate(sorted(group, key=names.__getitem__), start=1):
                 labels[i] += f" [{number}]"
     return tuple(labels)
+
+
+def short_names(names: Sequence[str]) -> tuple[str, ...]:
+    """A short label for each name. Different names get different labels."""
+    return _short_names(tuple(names))
 
 
 def _clashes(labels: Sequence[str]) -> list[list[int]]:
@@ -50,14 +60,16 @@ def _clashes(labels: Sequence[str]) -> list[list[int]]:
 
 
 def _differing_words(names: Sequence[str]) -> list[str]:
-    """For each name, the word that the fewest of the others have."""
-    words = [dict.fromkeys(re.findall(r"\w+", full_name(name))) for name in names]
-    users: dict[str, int] = defaultdict(int)
-    for mine in words:
-        for word in mine:
-            users[word] += 1
+    """For each name, a word that few of the others have. Generated names are split at underscores."""
+    words = []
+    for name in names:
+        whole = re.findall(r"\w+", full_name(name))
+        parts = (part for word in whole for part in (word.split("_") if len(word) > 64 else [word]))
+        words.append(dict.fromkeys(parts))
+    users = Counter(word for mine in words for word in mine)
     return [
-        min((w for w in mine if users[w] < len(names)), key=users.__getitem__, default="") for mine in words
+        min((w for w in mine if users[w] < len(names)), key=lambda w: (len(w) < 5, users[w]), default="")
+        for mine in words
     ]
 
 
@@ -71,14 +83,17 @@ def _mangled_scope(name: str) -> str:
     return f"{'::'.join(parts)}<{rest}>" if parts else name
 
 
-def _shortened(name: str, *, keep_templates: bool) -> str:
-    text = re.sub(r"^void\s+|\(anonymous namespace\)::", "", name)
+def _without_arguments(name: str, *, keep_templates: bool) -> str:
+    """Also without the return type and namespaces."""
     kept, depth = "", 0
-    for character in text:
-        if character == "(" and depth == 0 and kept and not kept.endswith(" "):
+    for part in re.split(r"([<>(])", re.sub(r"^void\s+|\(anonymous namespace\)::", "", name)):
+        if part == "(" and depth == 0 and kept and not kept.endswith(" "):
             break
-        depth += character == "<"
-        kept += character if keep_templates or depth == 0 else ""
-        depth -= character == ">" and depth > 0
-    kept = re.sub(r"\b\w+::", "", kept).strip() or name or "(unnamed)"
-    return kept if len(kept) <= _MAX_CHARACTERS else kept[: _MAX_CHARACTERS - 1] + "…"
+        depth += part == "<"
+        kept += part if keep_templates or depth == 0 else ""
+        depth -= part == ">" and depth > 0
+    return re.sub(r"\b\w+::", "", kept).strip() or name or "(unnamed)"
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

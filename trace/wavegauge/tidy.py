@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wavegauge import gpus
-from wavegauge.columns import MISSING, Bools, Ints, Table, is_constant, take
+from wavegauge.columns import MISSING, Bools, Ints, Labels, Table, is_constant, take
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Device, Diagnostic, Trace, Waves, tables_of
 
@@ -31,6 +31,10 @@ def tidy(trace: Trace) -> Trace:
                 trace = _sort_spans(trace, name)
         for name in ("samples", "counter_series"):
             trace = select_rows(trace, name, np.argsort(getattr(trace, name).time_ticks, kind="stable"))
+    used, codes = np.unique(trace.dispatches.kernel.codes, return_inverse=True)
+    if len(used) < len(trace.dispatches.kernel.names):
+        kernel = Labels(codes.astype(np.int32), tuple(trace.dispatches.kernel.names[code] for code in used))
+        trace = replace(trace, dispatches=trace.dispatches.with_columns(kernel=kernel))
     needs_device = any(len(table) for table in (trace.dispatches, trace.waves, trace.samples))
     devices = trace.devices or ((Device(),) if needs_device else ())
     trace = replace(

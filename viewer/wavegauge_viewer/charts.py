@@ -32,7 +32,7 @@ class Chart(ABC):
 class StallBars(Chart):
     """The workgroup manager's resource-allocation stalls: the mean, with a whisker from least to most."""
 
-    _LABEL_PX, _VALUE_PX = 230, 100
+    _LABEL_PX, _VALUE_PX = 230, 170
 
     def __init__(self, summaries: Sequence[Summary]) -> None:
         self.rows = [each for each in summaries if each.table == STALL_TABLE and each.avg is not None]
@@ -79,7 +79,12 @@ class StallBars(Chart):
             if each.flags:
                 painter.fillRect(bar, QBrush(colour(theme.background), Qt.BrushStyle.BDiagPattern))
             painter.fillRect(QRectF(left + low_px, round(y), high_px - low_px, 1), colour(theme.text))
-            label = f"{figure(each.avg)}%" + (", flagged" if each.flags else "")
+            spread = (
+                f" ({each.min:.3g} to {each.max:.3g})"
+                if each.min != each.max and each.min is not None
+                else ""
+            )
+            label = f"{each.avg:.3g}%{spread}" + (", flagged" if each.flags else "")
             draw_text(painter, left + max(mean_px, high_px) + 6, y, label, theme.muted, size_px=_SIZE_PX)
 
     def tip(self, box: QRect, x_px: float, y_px: float) -> tuple[str, ...]:
@@ -96,8 +101,8 @@ class ChannelMap(Chart):
 
     _LABEL_PX, _MEDIAN_PX, _TOP_PX = 200, 150, _TITLE_PX + 32
 
-    def __init__(self, table: ChannelTable) -> None:
-        self._table = table
+    def __init__(self, table: ChannelTable, scope: str = "") -> None:
+        self._table, self._scope = table, scope
         self._metrics = np.flatnonzero(np.isfinite(table.values).any(axis=0))
         self._values, self._outliers = table.values.T[self._metrics], table.outliers.T[self._metrics]
         self._medians = np.array([np.median(row[np.isfinite(row)]) for row in self._values])
@@ -108,11 +113,20 @@ class ChannelMap(Chart):
         channels = [int(channel) for channel in np.argsort(-counts, kind="stable") if counts[channel]]
         named = [f"{channel} ({counts[channel]})" for channel in channels[:8]]
         more = [f"{len(channels) - 8} more"] * (len(channels) > 8)
-        text = (
-            f"Outlying channels (in how many metrics): {listed(named + more)}."
-            if named
-            else "No channel stands out."
+        where = f" in {self._scope}" if self._scope else ""
+        ranges = np.nanmax(self._values, axis=1) - np.nanmin(self._values, axis=1)
+        row = int(
+            np.argmax(np.divide(ranges, self._medians, out=np.zeros_like(ranges), where=self._medians > 0))
         )
+        low, high = np.nanargmin(self._values[row]), np.nanargmax(self._values[row])
+        text = f"No channel is an outlier{where}."
+        if named:
+            text = f"Outlying channels{where} (and in how many metrics): {listed(named + more)}."
+        if low != high:
+            text += (
+                f" Least even: {self._table.metrics[self._metrics[row]]}, from {figure(self._values[row, low])} "
+                f"on channel {low} to {figure(self._values[row, high])} on channel {high}."
+            )
         missing = int(self._table.missing.sum())
         return text + (f" {missing} of {len(counts)} channels were not collected." if missing else "")
 

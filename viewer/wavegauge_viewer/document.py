@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +40,7 @@ class Document:
         on_progress: Callable[[str], None] = lambda _: None,
         metrics_file: Path | None = None,
     ) -> None:
-        self.trace, self._metrics_file = trace, metrics_file
+        self.trace = trace
         self.origin_ticks = trace.span_ticks[0]
         self.short_names = short_names(trace.dispatches.kernel.names)
         on_progress("Finding the gaps")
@@ -50,6 +50,9 @@ class Document:
         self.devices: tuple[DeviceIndex, ...] = index_trace(trace, self.groups, on_progress)
         self.analysis: Analysis | None = None
         self.stretches_of = lru_cache(maxsize=16)(self._stretches_of)
+        self.counters_per = cache(partial(CounterSet, trace, metrics_file=metrics_file))
+        has_instances = (trace.counters.instance >= 0).any() or (trace.saved_metrics.channel >= 0).any()
+        self.has_channels = bool(has_instances) and self.counters.channels() is not None
         self.has_counter = lru_cache(maxsize=64)(self._has_counter)
         self.counter_track = lru_cache(maxsize=64)(self._counter_track)
 
@@ -60,9 +63,9 @@ class Document:
             self.analysis = Analysis(accounts, timelines)
         return self.analysis
 
-    @cached_property
+    @property
     def counters(self) -> CounterSet:
-        return CounterSet(self.trace, metrics_file=self._metrics_file)
+        return self.counters_per("kernel")
 
     def _has_counter(self, name: str) -> bool:
         if name.lower() in map(str.lower, self.trace.counter_series.name.names):

@@ -15,7 +15,7 @@ from wavegauge_viewer.words import spaced
 
 _LINE_PX = 17
 _SIZE_PX = SMALL_PX + 1
-_MAX_LABEL_PX = 230
+_MAX_LABEL_PX = 290
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,18 @@ class _Entry:
 
 
 class Legend:
-    def __init__(self, scene: Scene, state: ViewState, width_px: int) -> None:
+    def __init__(self, scene: Scene, state: ViewState, width_px: int, most_lines: int = 99) -> None:
+        """To keep within `most_lines`, the least of the kernels are left out."""
         self._theme = THEMES[state.theme]
+        sections = _sections(scene, state)
+        while (lines := self._place(sections, width_px)) > most_lines and len(sections[0]) > 4:
+            sections[0][-2:] = [_Entry("…")]
+        self.height_px = lines * _LINE_PX + 7 if self._placed else 0
+
+    def _place(self, sections: list[list[_Entry]], width_px: int) -> int:
         self._placed: list[tuple[float, int, _Entry]] = []
         x, line = 8.0, 0
-        for section in _sections(scene, state):
+        for section in sections:
             # A section starts a new line unless all of it fits on this one.
             if x > 8 and x + sum(map(_width_px, section)) > width_px:
                 x, line = 8, line + 1
@@ -41,7 +48,7 @@ class Legend:
                 self._placed.append((x, line, entry))
                 x += _width_px(entry)
             x += 14
-        self.height_px = (line + 1) * _LINE_PX + 7 if self._placed else 0
+        return line + 1
 
     def paint(self, painter: QPainter, box: QRect) -> None:
         painter.fillRect(box, colour(self._theme.surface))
@@ -79,9 +86,9 @@ def _sections(scene: Scene, state: ViewState) -> list[list[_Entry]]:
         if any(document.ceilings.known.any() for document in stage.documents):
             entries.append(_Entry("ceiling", theme.text, dashed=True))
         ledgers = [d.analysis.ledger for d in stage.documents if d.analysis and state.show_causes]
-        for position, (name, rgb) in enumerate(SHARES.items()):
+        for position, name in enumerate(SHARES):
             if position and any(ledger.shares[:, position].max(initial=0) > 1e-3 for ledger in ledgers):
-                entries.append(_Entry(f"empty: {spaced(name)}", int(mix(rgb, theme.background, 0.55))))
+                entries.append(_Entry(f"empty: {spaced(name)}", theme.empty(name)))
         if not ledgers:
             entries.append(
                 _Entry("peak within a pixel", int(mix(colouring.colours[0], theme.background, 0.72)))

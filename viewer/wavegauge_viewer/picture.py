@@ -40,7 +40,7 @@ class Picture:
     def encode(self, file_type: str) -> bytes:
         buffer = QBuffer()
         buffer.open(QBuffer.OpenModeFlag.WriteOnly)
-        size = QSize(self.width_px, self.height_px or self._needed_px(self.width_px * 9 // 16))
+        size = QSize(self.width_px, self.height_px or self._needed_px(self._room_px(None)))
         if size.width() * size.height() * self.scale**2 > MAX_PIXELS:
             raise WavegaugeError(f"the picture would have more than {MAX_PIXELS:,} pixels: make it smaller")
         if file_type == "png":
@@ -75,7 +75,7 @@ class Picture:
         )
 
     def _paint_on(self, device: QPaintDevice, size: QSize, scale: float, detail: float) -> None:
-        shrink = min(1, size.width() / _LEAST_WIDTH_PX, size.height() / self._needed_px(0))
+        shrink = min(1, size.width() / _LEAST_WIDTH_PX, size.height() / max(self._needed_px(0), 1))
         fitted = replace(self, width_px=round(size.width() / shrink)) if shrink < 1 else self
         painter = QPainter(device)
         try:
@@ -105,20 +105,23 @@ class Picture:
         return self._top_px + self._legend.height_px + sum(chart.height_px + 1 for chart in self.charts)
 
     def _sheet(self, room_px: int, detail: float) -> Sheet:
-        return Sheet(self.scene, self.state, QRect(0, self._top_px, self.width_px, max(room_px, 1)), detail)
+        area = QRect(0, self._top_px, self.width_px, 1)
+        sheet = Sheet(self.scene, self.state, area, detail, room_px=max(room_px, 1))
+        return replace(sheet, area=area.adjusted(0, 0, 0, sheet.content_px - 1))
+
+    def _room_px(self, height_px: int | None) -> int:
+        """Opened CUs come on top of a free height, and out of a given one."""
+        if height_px is None:
+            return self.width_px * 9 // 16 * len(self.scene.stage.documents) - self._top_px
+        opened_px = sum(lane.extra_height_px(self.state) for lane in self.scene.lanes(self.state))
+        return height_px - self._trim_px - opened_px
 
     def _needed_px(self, room_px: int) -> int:
-        return (
-            self._trim_px
-            + self._sheet(room_px * len(self.scene.stage.documents) - self._top_px, 1).content_px
-        )
+        return self._trim_px + self._sheet(room_px, 1).content_px
 
     def _paint(self, painter: QPainter, height_px: int, detail: float) -> None:
-        theme, sheet = THEMES[self.state.theme], self._sheet(height_px - self._trim_px, detail)
-        if self.height_px is None:
-            sheet = self._sheet(
-                self.width_px * 9 // 16 * len(self.scene.stage.documents) - self._top_px, detail
-            )
+        theme = THEMES[self.state.theme]
+        sheet = self._sheet(self._room_px(self.height_px and height_px), detail)
         painter.fillRect(0, 0, self.width_px + 1, height_px + 1, colour(theme.surface))
         title_px = _TITLE_PX if self._heading else 0
         if title_px:

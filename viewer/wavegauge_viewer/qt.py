@@ -74,8 +74,9 @@ def draw_text(
     max_px: float = 1e9,
     align: float = 0,
 ) -> float:
-    """One line of plain text, cut to `max_px`; `align` is 0 to start at x and 1 to end there. Gives its width."""
-    text = " ".join(text[:400].splitlines())
+    """One line of plain text, cut to `max_px`. `align` 1 ends it at x. Gives its width."""
+    # A hair space keeps the two hyphens of a flag from looking like a dash.
+    text = " ".join(text[:400].splitlines()).replace(" --", " -\u200a-")
     if text_width_px(text, size_px, bold) > max_px:
         text = _elided(text, int(max_px) // 4 * 4, size_px, bold)
     width_px = text_width_px(text, size_px, bold)

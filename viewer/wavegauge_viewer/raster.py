@@ -1,5 +1,7 @@
 """The loops that turn a lane's values into pixels."""
 
+from functools import cache
+
 import numpy as np
 
 from wavegauge.columns import Bools, Floats, Ints
@@ -100,3 +102,12 @@ def stack(
         for x in range(hatch_px - 1 - y % hatch_px, len(columns), hatch_px):
             if hatched[x]:
                 out[y, x] = _towards(out[y, x], background, 120)
+
+
+@cache
+def load() -> None:
+    """Compiles the loops, or reads them from the cache, ahead of the first frame."""
+    values, columns, flags = np.zeros((1, 1), np.float32), np.zeros(1, np.int64), np.zeros(1, np.bool_)
+    colours, out = np.zeros(513, np.uint32), np.zeros((1, 1), np.uint32)
+    shade(values, 1.0, columns, columns, colours, flags, 0, out)
+    stack(values, colours, np.zeros(1), np.zeros(1), columns, flags, flags, 1, 0, out)

@@ -8,6 +8,7 @@ from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
 from wavegauge.errors import WavegaugeError
+from wavegauge_viewer import raster
 from wavegauge_viewer.lanes.base import FOLDED_PX, GUTTER_PX, Frame, Hit, Lane
 from wavegauge_viewer.lanes.catalogue import lanes_of
 from wavegauge_viewer.lanes.counters import CounterLane
@@ -41,6 +42,15 @@ class Scene:
         lanes = [next(ordered) if lane.key in rank else lane for lane in lanes]
         shown = (lane for lane in lanes if lane.kind not in state.hidden_kinds)
         return sorted(shown, key=lambda lane: lane.key not in state.pinned)
+
+    def prepare(self, state: ViewState) -> None:
+        """Does the one-off work of a first frame, compiling included, so that a worker can spare the UI it."""
+        raster.load()
+        axis = self.stage.axis(state, 0, 2)
+        frames = [Frame(self.stage, run, state, axis, 1) for run in range(len(self.stage.documents))]
+        self.stage.colouring(state.colour_by)
+        for lane in self.lanes(state):
+            lane.prepare(frames[lane.run])
 
     def require_counter(self, name: str) -> None:
         """Raises the error, with its near matches, of a name that no run has."""
@@ -103,6 +113,8 @@ class Sheet:
     area: QRect
     scale: float
     scroll_px: int = 0
+    room_px: int | None = None
+    """The height to fit the lanes to, if not the area's."""
 
     @cached_property
     def frames(self) -> list[Frame]:
@@ -115,7 +127,7 @@ class Sheet:
         lanes, area = self.scene.lanes(self.state), self.area
         placed, top, pinned_bottom = [], area.top(), area.top()
         for lane, height_px in zip(
-            lanes, self.scene.heights_px(self.state, lanes, area.height()), strict=True
+            lanes, self.scene.heights_px(self.state, lanes, self.room_px or area.height()), strict=True
         ):
             pinned = lane.key in self.state.pinned
             box = QRect(

@@ -35,12 +35,9 @@ class Stage:
         common = ours.kernel.where(lambda name: without_suffix(name) in names)
         pair = (0, 0)
         for anchor in (first.anchor_of(int(common.argmax())), self.align_on):
-            if (
-                anchor
-                and (ours_row := first.find(anchor)) is not None
-                and (row := other.find(anchor)) is not None
-            ):
-                pair = (ours_row, row)
+            if anchor and (ours_row := first.find(anchor)) is not None:
+                row = _counterpart(other, anchor)
+                pair = pair if row is None else (ours_row, row)
         return int(theirs.start_ticks[pair[1]]) - (int(ours.start_ticks[pair[0]]) - first.origin_ticks)
 
     def zero_ticks(self, run: int) -> int:
@@ -85,7 +82,7 @@ class Stage:
         ranges = [self.range_of(selection)]
         if selection.kind == "dispatches" and len(self.documents) > 1:
             anchor = self.documents[selection.run].anchor_of(selection.row)
-            rows = enumerate(document.find(anchor) for document in self.documents)
+            rows = enumerate(_counterpart(document, anchor) for document in self.documents)
             ranges += [
                 self.range_of(Selection("dispatches", run, row)) for run, row in rows if row is not None
             ]
@@ -116,3 +113,8 @@ class Stage:
             for name, short in zip(names, document.short_names, strict=True)
         )
         return np.array([text.casefold() in each.casefold() for each in texts], np.bool_)
+
+
+def _counterpart(document: Document, anchor: Anchor) -> int | None:
+    """A run of one dispatch, as a what-if makes, stands for whichever occurrence is meant."""
+    return 0 if len(document.trace.dispatches) == 1 else document.find(anchor)

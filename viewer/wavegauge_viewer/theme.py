@@ -1,4 +1,4 @@
-"""Colours, as 0xFFRRGGBB. The categorical ones follow Okabe and Ito's and Paul Tol's colour-blind-safe sets."""
+"""Colours, as 0xFFRRGGBB. Categories follow the colour-blind-safe sets of Okabe and Ito, and of Tol."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ _RED, _YELLOW, _INDIGO, _OLIVE, _WINE = 0xFFD9622B, 0xFFE3D55A, 0xFF7A68C9, 0xFF
 _GREY, _PALE_GREY = 0xFF8A93A0, 0xFFB9BFC8
 
 CATEGORIES = (_BLUE, _ORANGE, _GREEN, _PINK, _SKY, _RED, _YELLOW, _INDIGO, _OLIVE, _WINE)
-OTHER = _GREY
+OTHER = 0xFF9C8C7A
 GAP_CAUSES = {
     "host_late": _RED,
     "host_sync": _ORANGE,
@@ -50,7 +50,12 @@ class Theme:
     accent: int
     warning: int
     neutral: int
+    empty_fade: float
     heat_stops: tuple[int, ...]
+
+    def empty(self, share: str) -> int:
+        """For slots that were empty for this reason: paler than anything that was used."""
+        return int(mix(SHARES[share], self.background, self.empty_fade))
 
     @cached_property
     def heat(self) -> Pixels:
@@ -71,6 +76,7 @@ THEMES = {
         accent=0xFF5AA9F5,
         warning=0xFFF0B24A,
         neutral=0xFF566173,
+        empty_fade=0.42,
         heat_stops=(0xFF43307A, 0xFF38598C, 0xFF27808E, 0xFF22A785, 0xFF7AD151, 0xFFF5E34A),
     ),
     "light": Theme(
@@ -82,6 +88,7 @@ THEMES = {
         accent=0xFF1667C4,
         warning=0xFF9A5B00,
         neutral=0xFFB6C0CE,
+        empty_fade=0.55,
         heat_stops=(0xFFF3E9A2, 0xFFB4DFA4, 0xFF62C0B8, 0xFF2795BE, 0xFF235FA8, 0xFF16296E),
     ),
 }

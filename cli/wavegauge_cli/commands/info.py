@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from wavegauge.analysis.summary import HOW_TO_GET_WAVES, info
+from wavegauge.analysis.summary import how_to_get_waves, info
 from wavegauge.model import Device, Trace
 from wavegauge.readers.loading import load
 from wavegauge.times import format_ticks
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     rows += [
         ("Dispatches", f"{figures['dispatches']:,}, of {figures['distinct_kernels']:,} distinct kernels")
     ]
-    rows += [("Time", _time(trace, figures)), ("Waves", _waves(figures))]
+    rows += [("Time", _time(trace, figures)), ("Waves", _waves(trace, figures))]
     for key in ("samples", "host_calls", "copies", "markers", "counters"):
         rows.append((key.replace("_", " ").capitalize(), f"{figures[key]:,}" if figures[key] else "none"))
     print_table([], rows)
@@ -55,9 +55,9 @@ def _time(trace: Trace, figures: dict[str, Any]) -> str:
     return text + (" (no clock rate was recorded)" if unit == "cycles" else "")
 
 
-def _waves(figures: dict[str, Any]) -> str:
+def _waves(trace: Trace, figures: dict[str, Any]) -> str:
     if figures["waves"] is None:
-        return f"no wave records. To get them: {HOW_TO_GET_WAVES}"
+        return f"no wave records. To get them: {how_to_get_waves(next(iter(trace.devices), Device()))}"
     return (
         f"{figures['waves']:,} on {figures['compute_units_seen']:,} compute units, "
         f"at most {figures['peak_waves_on_one_cu']} on one at a time"

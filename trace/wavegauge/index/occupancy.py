@@ -50,13 +50,17 @@ class Occupancy:
         """Mean waves per CU as [pixel, group]."""
         return self.by_group.means(edges - self.origin_ticks) / np.float32(self.mean_steps)
 
+    def mean(self, edges: Ints) -> Floats:
+        """The device's waves per CU, in each pixel."""
+        return self.total.means(edges - self.origin_ticks)[:, 0] / self.mean_steps
+
     def extreme(self, edges: Ints, *, highest: bool) -> Floats:
         """Of the device's waves per CU, in each pixel."""
         return self.total.extreme(edges - self.origin_ticks, highest=highest)[:, 0] / self.mean_steps
 
     @classmethod
     def of_waves(cls, trace: Trace, device: int, bounds: Ints, cus: float, groups: Ints) -> Self:
-        """`bounds` parts the device's waves by CU. `groups` has each dispatch's group, and last that of no dispatch."""
+        """`bounds` parts the device's waves by CU. `groups` is `Groups.of_dispatch`."""
         waves = trace.waves
         se, cu = waves.se[bounds[:-1]], waves.cu[bounds[:-1]]
         units, count = Units.seen(trace.devices[device], se, cu), int(groups.max()) + 1
@@ -131,7 +135,7 @@ def _kinds(*columns: Ints) -> tuple[Ints, tuple[Ints, ...]]:
 
 
 def _held_until(trace: Trace, row: Ints, times: Ints, dispatch: Ints, *, stacked: np.ndarray) -> Ints:
-    """Device totals of one instant that name different dispatches add up; other samples replace each other."""
+    """Device totals that name different dispatches add up; other samples replace each other."""
     ends = np.full(len(times), trace.span_ticks[1])
     order = np.lexsort((np.where(stacked, dispatch, 0), row))
     follows = (np.diff(row[order]) == 0) & (np.diff(np.where(stacked, dispatch, 0)[order]) == 0)

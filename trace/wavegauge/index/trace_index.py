@@ -11,7 +11,7 @@ from wavegauge.analysis.dispatch_ceilings import Ceilings
 from wavegauge.analysis.ledger.layers import Layers, layers
 from wavegauge.analysis.ledger.measured import traced_cus
 from wavegauge.analysis.ledger.pieces import BASES
-from wavegauge.columns import MISSING, Bools, Ints
+from wavegauge.columns import MISSING, Bools, Floats, Ints
 from wavegauge.index.occupancy import Occupancy
 from wavegauge.index.spans import SpanRow, Spans
 from wavegauge.model import Trace
@@ -63,6 +63,7 @@ class DeviceIndex:
     derived: Occupancy | None
     """From counters or the model, for the dispatches that have neither."""
     dispatches: Spans
+    busy: SpanRow
     modelled: SpanRow
     """When `derived` rests on the model."""
     at_most: bool
@@ -75,8 +76,12 @@ class DeviceIndex:
     """Where the waves of each of its CUs begin in the table, and last where they end."""
 
     @property
-    def best(self) -> Occupancy | None:
-        return self.recorded or self.derived
+    def parts(self) -> list[Occupancy]:
+        """The better evidence first. They add up."""
+        return [part for part in (self.recorded, self.derived) if part]
+
+    def mean_waves_per_cu(self, edges: Ints) -> Floats:
+        return sum((part.mean(edges) for part in self.parts), np.zeros(len(edges) - 1))
 
 
 def index_trace(trace: Trace, groups: Groups, on_progress: Callable[[str], None]) -> tuple[DeviceIndex, ...]:
@@ -111,6 +116,7 @@ def index_trace(trace: Trace, groups: Groups, on_progress: Callable[[str], None]
                 recorded,
                 _derived(trace, device, own, groups),
                 Spans.packed(table.start_ticks[rows], table.end_ticks[rows], rows),
+                _stretches(table.start_ticks[rows], table.end_ticks[rows]),
                 _stretches(own.start_ticks[modelled], own.end_ticks[modelled]),
                 bool(own.at_most.any()),
                 _stretches(table.start_ticks[lacking], table.end_ticks[lacking]),

@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -110,18 +110,26 @@ class Source:
         """Names of its tables and views; empty for any other kind of file."""
         if not self.is_sqlite:
             return frozenset()
-        try:
-            with self.sqlite(Context()) as database:
-                query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
-                return frozenset(name for (name,) in database.execute(query))
-        except WavegaugeError:
-            return frozenset()
+        names = set()
+        # A cut file may still have the first part of its list.
+        with suppress(WavegaugeError), self.sqlite(Context()) as database:
+            for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"):
+                names.add(name)
+        return frozenset(name for name in names if isinstance(name, str))
 
     @contextmanager
     def sqlite(self, context: Context) -> Iterator[sqlite3.Connection]:
         """A connection that needs no write permission and leaves no file behind."""
         with ExitStack() as stack:
             path = stack.enter_context(self.unpacked(context))
+            promised_bytes = int.from_bytes(self.head[16:18]) * int.from_bytes(self.head[28:32])
+            if path.stat().st_size < promised_bytes:
+                context.note(
+                    "damaged_database",
+                    f"{self.name} has {path.stat().st_size:,} of its {promised_bytes:,} bytes, so records "
+                    "are missing and their time may look idle.",
+                    "Copy the file again.",
+                )
             try:
                 uri = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
                 database = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))

@@ -234,7 +234,16 @@ class TextTable:
                 "The file may be cut short, or a name that holds the separator may lack quotes.",
                 len(skipped),
             )
-        return self._without_filler(table)
+        return self._without_total(self._without_filler(table))
+
+    def _without_total(self, table: Any) -> Any:
+        """A last row of sums is no record. A kernel may be called total, but then its row has no holes."""
+        last = [cells[-1].as_py().strip() for cells in table.columns] if table.num_rows > 1 else [b""]
+        named = re.fullmatch(rb"(grand )?(totals?|sum):?", last[0], re.I)
+        if not named or (all(last) and re.search("name|kernel|function", self.header.keys[0])):
+            return table
+        self._context.note("total_row", f"the row of totals that ends {self._source.name} was left out.")
+        return table.slice(0, table.num_rows - 1)
 
     def _without_filler(self, table: Any) -> Any:
         """Drops the rows of bare separators that spreadsheets leave, and repeats of the header."""

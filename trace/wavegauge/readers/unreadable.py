@@ -40,6 +40,8 @@ def _known_kind(source: Source, *, alone: bool) -> str | None:
             "is a Perfetto or OTF2 trace, which wavegauge does not read. Open the profiler's own output, or "
             "capture again with: rocprofv3 --kernel-trace --hip-trace --output-format csv -d out -- ./app"
         )
+    if source.is_sqlite and not source.sqlite_tables:
+        return "is a database that is empty, cut short or damaged. Copy it again."
     if not alone:
         return None
     if not head:

@@ -18,7 +18,7 @@ _ROW_PX = 18
 _FULL_SIZE_ROWS = 3
 _LABEL_MIN_PX = 44
 _REACH_PX = 3
-_FAINTEST = 0.4
+_FAINTEST = 0.55
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Look:
     kind: SelectionKind
     colours: Callable[[Frame, Ints], Pixels]
     label: Callable[[Frame, int], str]
+    quiet: bool = False
+    """Bars thinner than a pixel then mark only the foot of the row, so that many do not look like much."""
 
 
 def paint_bars(painter: QPainter, frame: Frame, box: QRectF, rows: Sequence[SpanRow], look: Look) -> None:
@@ -40,15 +42,16 @@ def paint_bars(painter: QPainter, frame: Frame, box: QRectF, rows: Sequence[Span
         positions = row.under(frame.edges)
         if positions.max() < 0:
             continue
-        shown = positions >= 0
-        strength = np.where(shown, np.maximum(row.coverage(frame.edges), _FAINTEST), 0)[frame.columns]
+        coverage = row.coverage(frame.edges)[frame.columns]
         positions = positions[frame.columns]
         firsts, lasts = runs_of(positions)
         items, widths_px = row.items[positions[firsts]], (lasts - firsts) / frame.scale
         colours = look.colours(frame, items)
+        strength = np.maximum(coverage, _FAINTEST * (positions >= 0))
         # A pale edge parts bars that touch.
         strength[lasts[:-1][(widths_px[:-1] >= 4) & (positions[firsts[1:]] >= 0)] - 1] *= 0.3
-        draw_pixels(painter, place, mix(background, np.repeat(colours, lasts - firsts), strength)[None, :])
+        strengths = np.stack([coverage] * 3 + [strength]) if look.quiet else strength[None, :]
+        draw_pixels(painter, place, mix(background, np.repeat(colours, lasts - firsts), strengths))
         if row_px >= 12:
             for i in np.flatnonzero((widths_px >= _LABEL_MIN_PX) & (positions[firsts] >= 0)).tolist():
                 draw_text(
@@ -92,6 +95,11 @@ class BarLane(Lane):
     def natural_height_px(self, state: ViewState) -> int:
         count = len(self.rows)
         return 4 + (count * _ROW_PX if count <= _FULL_SIZE_ROWS else min(count * 13, 78))
+
+    def prepare(self, frame: Frame) -> None:
+        for row in self.rows:
+            row.coverage(frame.edges)
+            self.look.colours(frame, row.items[:1])
 
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         paint_bars(painter, frame, _inner(box), self._shown(frame, box), self.look)

@@ -152,6 +152,9 @@ class Lane(ABC):
         """For parts that the user opened, which push the rest down instead of squeezing it."""
         return 0
 
+    def prepare(self, frame: Frame) -> None:  # noqa: B027
+        """Builds whatever `paint` would build on first use. It runs on a worker, so it may not use Qt."""
+
     @abstractmethod
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         """`box` is the lane without its gutter."""

@@ -48,7 +48,7 @@ def _run_lanes(stage: Stage, run: int) -> Iterator[Lane]:
 
 
 def _occupancy_lanes(document: Document, run: int, device: int) -> Iterator[Lane]:
-    gpu, best = document.trace.devices[device], document.devices[device].best
+    gpu, best = document.trace.devices[device], next(iter(document.devices[device].parts), None)
     if best:
         yield OccupancyLane(document, run, device)
     if best and (len(best.units) > 1 or best.units.cu[0] >= 0):

@@ -111,6 +111,11 @@ class HeatLane(Lane):
             values = np.column_stack([values, *means])
         return values, np.append(series, of_engines)
 
+    def prepare(self, frame: Frame) -> None:
+        self._values(frame, frame.edges, self._layout(frame.state, 0))
+        if self._wave_rows:
+            WAVES.colours(frame, np.zeros(1, np.int64))
+
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         header = QRectF(box.left(), box.top(), box.width(), min(_HEADER_PX, box.height()))
         heat_captions.paint_header(painter, frame, header, self.occupancy, self.full, self._caption)
@@ -145,7 +150,13 @@ class HeatLane(Lane):
         )
         draw_pixels(painter, QRectF(area.left(), shown.top(), area.width(), shown.height()), pixels)
         missing = self._index.unknown if self.occupancy.is_model else self._index.unrecorded
-        paint_unknown_stretches(painter, frame, shown, missing, "not recorded")
+        paint_unknown_stretches(
+            painter,
+            frame,
+            shown,
+            missing,
+            "launch not recorded" if self.occupancy.is_model else "not recorded",
+        )
         for number, engine in enumerate(layout.engines if self._lost else ()):
             first, last = layout.band_of(number)
             band = QRectF(area.left(), area.top() + first, area.width(), last - first)

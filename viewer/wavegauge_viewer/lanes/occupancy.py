@@ -24,7 +24,7 @@ from wavegauge_viewer.lanes.base import (
 from wavegauge_viewer.lanes.counters import describe, paint_overlay
 from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text
 from wavegauge_viewer.state import Selection, ViewState
-from wavegauge_viewer.theme import SHARES, Pixels, mix
+from wavegauge_viewer.theme import Pixels
 
 _TOP_PX = 7
 _CAUSES = BANDS[1:-1]
@@ -43,7 +43,7 @@ class OccupancyLane(Lane):
     def __init__(self, document: Document, run: int, device: int) -> None:
         super().__init__(run, device, "occupancy", "Occupancy")
         self._document, self._device, self._index = document, device, document.devices[device]
-        self._parts = [part for part in (self._index.recorded, self._index.derived) if part]
+        self._parts = self._index.parts
         gpu = document.trace.devices[device]
         only_totals = (
             self._parts[0].units.cu[0] == MISSING and not gpu.cus and not document.trace.samples.flags.any()
@@ -65,7 +65,7 @@ class OccupancyLane(Lane):
         return 56
 
     def grown_height_px(self, state: ViewState, room_px: int) -> int:
-        return min(room_px, 170)
+        return min(room_px, 220)
 
     def _layers(self, frame: Frame, edges: Ints) -> Floats:
         """Mean waves per CU as [column, colour]."""
@@ -82,6 +82,14 @@ class OccupancyLane(Lane):
             return None
         return analysis.timelines[self._device].means(edges, used)[1:-1].T
 
+    def prepare(self, frame: Frame) -> None:
+        self._layers(frame, frame.edges)
+        frame.dimmed(self._device)
+        for highest in (False, True):
+            self._extreme(frame.edges, highest=highest)
+        if self._has_overlay(frame):
+            self._document.counter_track(self._device, frame.state.counter_overlay)
+
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         area, edges, theme = self._area(box), frame.edges, frame.theme
         layers, colours = self._layers(frame, edges), frame.stage.colouring(frame.state.colour_by).colours
@@ -90,7 +98,7 @@ class OccupancyLane(Lane):
             lows, peaks = (self._extreme(edges, highest=highest) / self._full for highest in (False, True))
         else:
             layers = np.hstack([layers, causes])
-            colours = np.append(colours, mix([SHARES[name] for name in _CAUSES], theme.background, 0.55))
+            colours = np.append(colours, np.array([theme.empty(name) for name in _CAUSES], np.uint32))
             lows, peaks = np.ones(len(layers)), np.zeros(len(layers))
         hatched = (self._index.modelled.under(edges) >= 0)[frame.columns] | self._document.trace.simulated
         pixels = np.empty((max(1, round(area.height() * frame.scale)), len(frame.columns)), np.uint32)

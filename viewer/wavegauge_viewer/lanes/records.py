@@ -144,4 +144,4 @@ _COPIES = Look(
     lambda frame, row: frame.document.trace.copies.name[row],
 )
 _EVENTS = Look("events", _event_colours, _event_label)
-_GAPS = Look("gaps", _gap_colours, _gap_label)
+_GAPS = Look("gaps", _gap_colours, _gap_label, quiet=True)

@@ -1,0 +1,1 @@
+"""Private. The tables, charts and text beside the timeline; `tabs` lists them."""

@@ -1,0 +1,82 @@
+"""What every panel does: work out its content off the UI thread, and only while it is in sight."""
+
+import html
+import re
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QTextBrowser, QWidget
+
+from wavegauge_viewer.document import Document
+from wavegauge_viewer.window.session import Scope, Session
+
+T = TypeVar("T")
+_SETTLE_MS = 25
+
+
+class Panel(QWidget, Generic[T]):
+    title = ""
+    needs_analysis = False
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self._shown_for: Hashable = None
+        self._timer = QTimer(self, interval=_SETTLE_MS, singleShot=True)
+        self._timer.timeout.connect(self._refresh)
+        session.opened.connect(self._forget)
+        for signal in (session.changed, session.analysed):
+            signal.connect(self.refresh_soon)
+
+    def applies_to(self, document: Document) -> bool:
+        return len(document.trace.dispatches) > 0
+
+    def inputs(self, scope: Scope) -> Hashable:
+        """The content is worked out again when this, the run, the theme or the time unit changes."""
+        return None
+
+    def compute(self, scope: Scope) -> T:
+        """Runs on a worker, so it may not touch a widget."""
+        raise NotImplementedError
+
+    def present(self, content: T) -> None:
+        raise NotImplementedError
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._timer.isActive()
+
+    def refresh_soon(self, *_: object) -> None:
+        if self.isVisible() and not self._timer.isActive():
+            self._timer.start()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh_soon()
+
+    def _forget(self) -> None:
+        self._shown_for = None
+        self.refresh_soon()
+
+    def _refresh(self) -> None:
+        session = self.session
+        if session.scene is None or not self.applies_to(session.document):
+            return
+        scope, ready = session.scope, session.document.analysis is not None
+        wanted = (session.run, ready, session.state.theme, session.state.time_unit, self.inputs(scope))
+        if wanted != self._shown_for and (ready or not self.needs_analysis):
+            self._shown_for = wanted
+            session.jobs.start(type(self).__name__, lambda _: self.compute(scope), self.present)
+
+
+def text_view() -> QTextBrowser:
+    view = QTextBrowser(openLinks=False)
+    view.setFrameShape(QTextBrowser.Shape.NoFrame)
+    view.document().setDocumentMargin(8)
+    return view
+
+
+def marked_up(text: str) -> str:
+    """Escaped, with the kernel names that analyses put in backticks made bold."""
+    return re.sub("`([^`]*)`", r"<b>\1</b>", html.escape(text))

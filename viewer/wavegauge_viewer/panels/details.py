@@ -1,0 +1,123 @@
+"""Everything about the selection, the measured range or, with neither, the trace."""
+
+from collections.abc import Hashable
+from html import escape
+
+from PySide6.QtCore import QUrl, Signal
+from PySide6.QtWidgets import QVBoxLayout
+
+from wavegauge.analysis.wording import percent
+from wavegauge_viewer.document import Document
+from wavegauge_viewer.facts import Facts, facts_of, facts_of_range
+from wavegauge_viewer.panels.base import Panel, marked_up, text_view
+from wavegauge_viewer.picture import describe
+from wavegauge_viewer.theme import GAP_CAUSES, SHARES, THEMES, Theme, css
+from wavegauge_viewer.window.session import Scope, Session
+from wavegauge_viewer.words import spaced
+
+_HINTS = [
+    ("Wheel, W, S", "zoom about the pointer"),
+    ("Drag, A, D", "pan"),
+    ("F", "fit the whole trace"),
+    ("Click", "select"),
+    ("Double-click", "zoom to it, or open a CU"),
+    ("Shift+drag", "measure a range"),
+    ("N, G", "next dispatch, next gap"),
+    ("C", "colour empty slots by cause"),
+    ("X", "squeeze idle time"),
+    ("F1", "all keys"),
+]
+_NAME_CHARACTERS = 1200
+
+
+class DetailsPanel(Panel[str]):
+    asked = Signal(str)
+    """The name of the action that a link stands for."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.text = text_view()
+        self.text.setAccessibleName("Details")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.text)
+        self.text.anchorClicked.connect(self._on_link)
+        self.setMinimumWidth(200)
+
+    def _on_link(self, url: QUrl) -> None:
+        self.asked.emit(url.toString())
+
+    def applies_to(self, document: Document) -> bool:
+        return True
+
+    def inputs(self, scope: Scope) -> Hashable:
+        return self.session.state.selection, scope.span_ticks
+
+    def compute(self, scope: Scope) -> str:
+        session, document = self.session, scope.document
+        selection, theme = session.state.selection, THEMES[session.state.theme]
+        links = {"zoom_to_selection": "Zoom to it"} if document.devices else {}
+        if selection and selection.run == scope.run:
+            facts = facts_of(document, selection, session.clock, in_full=True)
+            if selection.kind == "dispatches":
+                links |= {
+                    "select_kernel": "Highlight kernel",
+                    "calculator": "Calculator",
+                    "what_if": "What if…",
+                }
+        elif scope.span_ticks:
+            facts = facts_of_range(document, *scope.span_ticks, session.clock)
+        else:
+            facts, links = Facts(document.trace.name, "Trace", _HINTS * bool(document.devices)), {}
+            facts.headline = describe(document).replace("  ·  ", ", ")
+        return _html(facts, links, theme)
+
+    def present(self, content: str) -> None:
+        self.text.setHtml(content)
+
+
+def _html(facts: Facts, links: dict[str, str], theme: Theme) -> str:
+    muted = f"color:{css(theme.muted)}"
+    rows = "".join(
+        f"<tr><td style='{muted}; white-space:pre; padding:1px 10px 1px 0'>{escape(label)}</td><td style='padding:1px 0'>{escape(text)}</td></tr>"
+        for label, text in facts.rows
+    )
+    blocks = [
+        f"<span style='{muted}'>{escape(facts.kind)}</span><br><b style='font-size:15px'>{_breakable(facts.title[:200])}</b>",
+        escape(facts.headline),
+        _shares(facts.shares),
+        *map(marked_up, facts.paragraphs),
+        " &nbsp;·&nbsp; ".join(
+            f"<a href='{name}'>{text.replace(' ', '&nbsp;')}</a>" for name, text in links.items()
+        ),
+        f"<table cellspacing=0>{rows}</table>",
+    ]
+    if facts.long_name not in ("", facts.title):
+        cut = "…" * (len(facts.long_name) > _NAME_CHARACTERS)
+        blocks.append(
+            f"<span style='{muted}; font-size:11px'>{escape(facts.long_name[:_NAME_CHARACTERS])}{cut}</span>"
+        )
+    return "".join(f"<div style='margin-bottom:8px'>{block}</div>" for block in blocks if block)
+
+
+def _breakable(text: str) -> str:
+    return escape(text).replace("_", "_&#8203;")
+
+
+def _shares(shares: dict[str, float]) -> str:
+    shown = [
+        (name, share, css({**GAP_CAUSES, **SHARES}[name])) for name, share in shares.items() if share >= 0.005
+    ]
+    bar = "".join(
+        f"<td width='{share:.1%}' bgcolor='{rgb}' style='font-size:9px'></td>" for _, share, rgb in shown
+    )
+    swatches = (
+        f"<span style='background:{rgb}; font-size:8px'>&nbsp;&nbsp;&nbsp;&nbsp;</span>&nbsp;"
+        + f"{spaced(name)} {escape(percent(share))}".replace(" ", "&nbsp;")
+        for name, share, rgb in shown
+    )
+    return (
+        f"<table width='100%' cellspacing=0 cellpadding=0><tr>{bar}</tr></table>{' &nbsp; '.join(swatches)}"
+        if shown
+        else ""
+    )

@@ -1,0 +1,87 @@
+"""How long waves lived, and how evenly they loaded the CUs."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PySide6.QtWidgets import QHBoxLayout
+
+from wavegauge.analysis.stretches import lifetime_histogram, load_per_unit
+from wavegauge.columns import Floats, Ints
+from wavegauge.index.units import unit_name
+from wavegauge.times import NS_PER_UNIT
+from wavegauge_viewer.document import Document
+from wavegauge_viewer.panels.base import Panel
+from wavegauge_viewer.panels.plots import add_bars, new_plot, restyle
+from wavegauge_viewer.theme import CATEGORIES, THEMES
+from wavegauge_viewer.window.session import Scope, Session
+
+_UNIT_LABELS = 8
+
+
+@dataclass(frozen=True)
+class Distributions:
+    bin_edges: Floats
+    counts: Ints
+    lifetime_label: str
+    loads: Floats
+    unit_names: list[str]
+    load_label: str
+
+
+class DistributionsPanel(Panel[Distributions]):
+    title = "Waves"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.plots: list[Any] = []
+        self.content: Distributions | None = None
+        self._layout = QHBoxLayout(self, spacing=1)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+
+    def applies_to(self, document: Document) -> bool:
+        return len(document.trace.waves) > 0
+
+    def inputs(self, scope: Scope) -> Hashable:
+        return scope.selection, scope.span_ticks
+
+    def compute(self, scope: Scope) -> Distributions:
+        import pyqtgraph  # noqa: F401  # Here it does not hold up the UI thread.
+
+        trace = scope.document.trace
+        rows, span = (scope.rows, None) if scope.selection else (None, scope.span_ticks)
+        edges, counts = lifetime_histogram(trace, rows, span)
+        units = NS_PER_UNIT if trace.time_unit == "ns" else {}
+        unit, size = next((item for item in units.items() if edges[-1] >= 2 * item[1]), (trace.time_unit, 1))
+        firsts, loads = load_per_unit(trace, rows, span)
+        names = [
+            unit_name(trace.devices[device], se, cu)
+            for device, se, cu in zip(firsts.device, firsts.se.tolist(), firsts.cu.tolist(), strict=True)
+        ]
+        basis = "modelled" if trace.simulated else "measured"
+        spread = (
+            f"{loads.min():.1f} on {names[loads.argmin()]} to {loads.max():.1f} on {names[loads.argmax()]}"
+        )
+        what = "the selected kernel" if scope.selection and scope.selection.kind == "kernel" else scope.label
+        lifetimes = f"Lifetime ({unit}) of {counts.sum():,} waves of {what}, {basis}"
+        return Distributions(edges / size, counts, lifetimes, loads, names, f"Load per CU: from {spread}")
+
+    def present(self, content: Distributions) -> None:
+        self.content, theme = content, THEMES[self.session.state.theme]
+        while len(self.plots) < 2:
+            self.plots.append(new_plot())
+            self._layout.addWidget(self.plots[-1])
+        lifetimes, loads = self.plots
+        restyle(lifetimes, theme, content.lifetime_label, "waves")
+        add_bars(
+            lifetimes,
+            CATEGORIES[0],
+            x0=content.bin_edges[:-1],
+            x1=content.bin_edges[1:],
+            height=content.counts,
+        )
+        restyle(loads, theme, content.load_label, "mean waves")
+        add_bars(loads, CATEGORIES[2], x=np.arange(len(content.loads)), width=0.8, height=content.loads)
+        named = list(enumerate(content.unit_names))
+        loads.getAxis("bottom").setTicks([named[:: -(-len(named) // _UNIT_LABELS)]])

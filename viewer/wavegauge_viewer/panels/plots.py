@@ -1,0 +1,35 @@
+"""Small pyqtgraph plots in the window's theme. pyqtgraph is imported only when the first is shown."""
+
+from typing import Any
+
+from wavegauge_viewer.qt import SMALL_PX, colour, font
+from wavegauge_viewer.theme import Theme
+
+
+def new_plot() -> Any:
+    import pyqtgraph
+
+    plot = pyqtgraph.PlotWidget(enableMenu=False)
+    plot.setMouseEnabled(x=False, y=False)
+    plot.hideButtons()
+    return plot
+
+
+def restyle(plot: Any, theme: Theme, across: str, up: str) -> None:
+    """Also empties it. The labels are our own words, since pyqtgraph reads them as HTML."""
+    plot.clear()
+    plot.setBackground(colour(theme.background))
+    for side, label in (("bottom", across), ("left", up)):
+        axis = plot.getAxis(side)
+        axis.setPen(colour(theme.line))
+        axis.setTextPen(colour(theme.muted))
+        axis.setStyle(tickFont=font(SMALL_PX))
+        axis.enableAutoSIPrefix(False)
+        axis.setLabel(label)
+    plot.showGrid(y=True, alpha=0.6)
+
+
+def add_bars(plot: Any, rgb: int, **geometry: Any) -> None:
+    import pyqtgraph
+
+    plot.addItem(pyqtgraph.BarGraphItem(brush=colour(rgb), pen=pyqtgraph.mkPen(None), **geometry))

@@ -1,0 +1,239 @@
+"""A table that sorts, filters, copies and exports, and follows the selection."""
+
+import io
+from collections.abc import Hashable
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QModelIndex, QRectF, Qt
+from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence, QPainter
+from PySide6.QtWidgets import (
+    QFileDialog,
+    QHBoxLayout,
+    QHeaderView,
+    QLabel,
+    QLineEdit,
+    QPushButton,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+    QVBoxLayout,
+)
+
+from wavegauge.columns import Ints
+from wavegauge.export.spreadsheet import write_csv
+from wavegauge.outputs import whole_output
+from wavegauge_viewer.panels.base import Panel
+from wavegauge_viewer.panels.table_model import Index, Listing, ListingModel
+from wavegauge_viewer.qt import colour, draw_text
+from wavegauge_viewer.state import Selection, ViewState
+from wavegauge_viewer.theme import THEMES
+from wavegauge_viewer.window.jobs import Progress
+from wavegauge_viewer.window.session import Scope, Session
+
+_ROW_PX = 20
+
+
+class TablePanel(Panel[Listing]):
+    """A click selects what a row stands for; a double click or Enter also goes to it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.model = ListingModel()
+        self.view = _View(self)
+        self.filter = QLineEdit(placeholderText="Filter", clearButtonEnabled=True, maximumWidth=220)
+        self.caption = QLabel(textFormat=Qt.TextFormat.PlainText, minimumWidth=10)
+        self.tools = QHBoxLayout()
+        self.tools.addWidget(self.filter)
+        self.tools.addWidget(self.caption, 1)
+        for text, call in (("Copy", self.copy), ("Export…", self._ask_to_export)):
+            self.tools.addWidget(button := QPushButton(text))
+            button.clicked.connect(lambda _=False, call=call: call())
+        self.body = QHBoxLayout()
+        self.body.addWidget(self.view, 3)
+        layout = QVBoxLayout(self, spacing=3)
+        layout.setContentsMargins(4, 3, 4, 0)
+        layout.addLayout(self.tools)
+        layout.addLayout(self.body, 1)
+        self._is_following = False
+        self.filter.textChanged.connect(lambda _: self._arrange(self.model.listing))
+        self.view.horizontalHeader().sortIndicatorChanged.connect(
+            lambda *_: self._arrange(self.model.listing)
+        )
+        self.view.selectionModel().currentRowChanged.connect(self._on_current)
+        self.view.doubleClicked.connect(self.activate)
+        session.changed.connect(self._on_changed)
+        session.opened.connect(self._clear)
+
+    def inputs(self, scope: Scope) -> Hashable:
+        return scope.span_ticks, self.session.state.colour_by
+
+    def present(self, content: Listing) -> None:
+        self._arrange(content)
+
+    def _clear(self) -> None:
+        self.model.show(Listing((), np.zeros(0, np.int64)), np.zeros(0, np.int64))
+        self.caption.setText("Working…")
+
+    def _arrange(self, listing: Listing) -> None:
+        header, text = self.view.horizontalHeader(), self.filter.text()
+        column, descending = (
+            header.sortIndicatorSection(),
+            header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder,
+        )
+        if listing.columns:
+            self.session.jobs.start(
+                f"arrange {self.title}",
+                lambda _: listing.arranged(text, column, descending=descending),
+                lambda order: self._show(listing, order),
+            )
+
+    def _show(self, listing: Listing, order: Ints) -> None:
+        is_new = [c.title for c in listing.columns] != [c.title for c in self.model.listing.columns]
+        self.model.show(listing, order)
+        for position, column in enumerate(listing.columns if is_new else ()):
+            self.view.setColumnWidth(position, column.width_px)
+        some = f"{len(order):,} of " if len(order) < len(listing.rows) else ""
+        self.caption.setText(f"{some}{len(listing.rows):,} {listing.caption}")
+        self._follow()
+
+    def _on_changed(self, before: ViewState) -> None:
+        state = self.session.state
+        if self.isVisible() and (before.selection, before.kernel_filter) != (
+            state.selection,
+            state.kernel_filter,
+        ):
+            self._follow()
+            self.view.viewport().update()
+
+    def _follow(self) -> None:
+        selection, listing, order = self.session.state.selection, self.model.listing, self.model.order
+        if (
+            selection
+            and selection.kind == listing.kind
+            and selection != self._selection_at(self.view.currentIndex())
+        ):
+            found = np.flatnonzero(
+                (order if listing.items is None else listing.items[order]) == selection.row
+            )
+            self._is_following = True
+            self.view.setCurrentIndex(self.model.index(int(found[0]), 0) if len(found) else QModelIndex())
+            self._is_following = False
+
+    def _selection_at(self, index: Index) -> Selection | None:
+        listing = self.model.listing
+        if listing.kind is None or not index.isValid():
+            return None
+        return Selection(listing.kind, self.session.run, listing.item(int(self.model.order[index.row()])))
+
+    def _on_current(self, index: QModelIndex) -> None:
+        if not self._is_following and (selection := self._selection_at(index)):
+            self.session.select(selection)
+
+    def activate(self, index: QModelIndex) -> None:
+        if selection := self._selection_at(index):
+            self.session.go_to(selection)
+
+    def copy(self) -> None:
+        """The selected rows, or with fewer than two all, as text that pastes into a spreadsheet."""
+        order, listing = self.model.order, self.model.listing
+        parts = [order[part.top() : part.bottom() + 1] for part in self.view.selectionModel().selection()]
+        rows = np.concatenate(parts) if sum(map(len, parts)) > 1 else order
+
+        def work(progress: Progress) -> str:
+            text = io.StringIO()
+            write_csv(text, listing.header(), listing.records(rows, progress), delimiter="\t")
+            return text.getvalue()
+
+        self.session.jobs.start("copy", work, QGuiApplication.clipboard().setText)
+
+    def _ask_to_export(self) -> None:
+        name, _ = QFileDialog.getSaveFileName(
+            self, "Export table", f"{self.title.lower()}.csv", "CSV (*.csv)"
+        )
+        if name:
+            self.export(Path(name))
+
+    def export(self, path: Path) -> None:
+        order, listing = self.model.order, self.model.listing
+
+        def work(progress: Progress) -> str:
+            with whole_output(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+                write_csv(file, listing.header(), listing.records(order, progress))
+            return f"Wrote {path}"
+
+        self.session.jobs.start(f"export {path}", work, self.session.told.emit)
+
+
+class _View(QTableView):
+    def __init__(self, panel: TablePanel) -> None:
+        super().__init__(showGrid=False, wordWrap=False, tabKeyNavigation=False)
+        self._panel = panel
+        self.setModel(panel.model)
+        self.setItemDelegate(_Cells(panel))
+        self.setFrameShape(QTableView.Shape.NoFrame)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.verticalHeader().hide()
+        self.verticalHeader().setMinimumSectionSize(_ROW_PX)
+        self.verticalHeader().setDefaultSectionSize(_ROW_PX)
+        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        header = self.horizontalHeader()
+        header.setStretchLastSection(True)
+        # Highlighting a section asks whether its whole column is selected, row by row.
+        header.setHighlightSections(False)
+        header.setSortIndicatorShown(True)
+        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        header.sectionPressed.disconnect()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        header = self.horizontalHeader()
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self._panel.copy()
+        elif (
+            event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+            and event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+        ):
+            column, down = self.currentIndex().column(), Qt.SortOrder.DescendingOrder
+            again = (header.sortIndicatorSection(), header.sortIndicatorOrder()) == (column, down)
+            header.setSortIndicator(column, Qt.SortOrder.AscendingOrder if again else down)
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._panel.activate(self.currentIndex())
+        else:
+            super().keyPressEvent(event)
+
+
+class _Cells(QStyledItemDelegate):
+    """Paints a cell in one call, where the usual delegate asks the model seven questions."""
+
+    def __init__(self, panel: TablePanel) -> None:
+        super().__init__(panel)
+        self._panel = panel
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        session, model = self._panel.session, self._panel.model
+        theme, listing, box = THEMES[session.state.theme], model.listing, QRectF(option.rect)
+        column, row, ink = listing.columns[index.column()], int(model.order[index.row()]), theme.text
+        chosen = session.stage.highlighted_kernels(session.run, session.state)
+        if chosen is not None and listing.kernel_codes is not None:
+            is_chosen = chosen[listing.kernel_codes[row]]
+            ink = theme.text if is_chosen else theme.muted
+            painter.fillRect(box, colour(theme.accent, 28 * int(is_chosen)))
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(
+                box, colour(theme.accent, 90 if option.state & QStyle.StateFlag.State_HasFocus else 60)
+            )
+        left, middle = box.left() + 5, box.center().y()
+        if column.bar:
+            for share, rgb in column.bar(row):
+                painter.fillRect(QRectF(left, middle - 6, share * (box.width() - 10), 12), colour(rgb))
+                left += share * (box.width() - 10)
+            return
+        if column.swatch:
+            painter.fillRect(QRectF(left, middle - 5, 10, 10), colour(column.swatch(row)))
+            left += 15
+        x = box.right() - 5 if column.is_numeric else left
+        draw_text(
+            painter, x, middle, column.text(row), ink, max_px=box.right() - left - 3, align=column.is_numeric
+        )

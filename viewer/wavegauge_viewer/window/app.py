@@ -1,0 +1,29 @@
+"""Runs the window until it is closed."""
+
+import signal
+import sys
+from collections.abc import Callable
+from importlib.resources import files
+
+from PySide6.QtGui import QIcon
+
+from wavegauge_viewer.qt import application
+from wavegauge_viewer.window.main_window import MainWindow
+from wavegauge_viewer.window.memory import Memory
+from wavegauge_viewer.window.opening import Opening
+
+_SWITCH_INTERVAL_S = 0.001
+
+
+def run_window(start: Callable[[Opening], None]) -> int:
+    """`start` says what to open."""
+    app = application(headless=False)
+    app.setWindowIcon(QIcon(str(files("wavegauge_resources") / "icon.svg")))
+    window = MainWindow(Memory())
+    sys.excepthook = lambda _kind, error, _trace: window.report(error)
+    # Every call into Qt gives up the interpreter, and a busy worker would keep it for 5 ms each time.
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    start(window.opening)
+    window.show()
+    return app.exec()

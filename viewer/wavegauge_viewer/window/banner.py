@@ -1,0 +1,67 @@
+"""Errors, news and progress, in the window and not in a dialog."""
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QProgressBar, QPushButton, QWidget
+
+from wavegauge.errors import WavegaugeError
+from wavegauge_viewer.window.jobs import Jobs
+
+_NEWS_MS = 5000
+_QUIET_MS = 250
+_MOST_CHARACTERS = 1200
+
+
+class Banner(QFrame):
+    def __init__(self) -> None:
+        super().__init__(objectName="banner", visible=False)
+        self.label = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        close = QPushButton("Dismiss")
+        close.clicked.connect(self.hide)
+        self._timer = QTimer(self, singleShot=True, interval=_NEWS_MS)
+        self._timer.timeout.connect(self.hide)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(10, 3, 6, 3)
+        layout.addWidget(self.label, 1)
+        layout.addWidget(close)
+
+    def tell(self, text: str, *, is_error: bool = False) -> None:
+        self.label.setText(text[:_MOST_CHARACTERS])
+        self.setProperty("error", is_error)
+        self.style().polish(self)
+        self.show()
+        if is_error:
+            self._timer.stop()
+        else:
+            self._timer.start()
+
+    def show_error(self, error: BaseException) -> None:
+        expected = isinstance(error, WavegaugeError)
+        self.tell(
+            str(error) if expected else f"That failed through a fault in wavegauge: {error!r}", is_error=True
+        )
+
+
+class Busy(QWidget):
+    """Appears only once a job has run long enough to be noticed."""
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__(visible=False)
+        self.label, self.cancel = QLabel(textFormat=Qt.TextFormat.PlainText), QPushButton("Cancel")
+        self._timer = QTimer(self, singleShot=True, interval=_QUIET_MS)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(10, 2, 6, 2)
+        layout.addWidget(QProgressBar(maximum=0, maximumWidth=120, maximumHeight=10, textVisible=False))
+        layout.addWidget(self.label, 1)
+        layout.addWidget(self.cancel)
+        self.cancel.clicked.connect(lambda: jobs.cancel())
+        self._timer.timeout.connect(self.show)
+        jobs.progressed.connect(self._on_progress)
+
+    def _on_progress(self, step: str) -> None:
+        self.label.setText(step[:160])
+        if not step:
+            self._timer.stop()
+            self.hide()
+        elif not self._timer.isActive() and self.isHidden():
+            self._timer.start()

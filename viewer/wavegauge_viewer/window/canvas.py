@@ -1,0 +1,206 @@
+"""The timeline widget: the ruler, the lanes and the legend, with a tooltip."""
+
+import time
+
+from msgspec.structs import replace
+from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, QTimer
+from PySide6.QtGui import QImage, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QScrollBar, QWidget
+
+from wavegauge_viewer.facts import facts_of
+from wavegauge_viewer.lanes.base import GUTTER_PX, Hit
+from wavegauge_viewer.lanes.heat import HeatLane
+from wavegauge_viewer.legend import Legend
+from wavegauge_viewer.overlays import RULER_PX, paint_overlays, paint_ruler
+from wavegauge_viewer.qt import colour
+from wavegauge_viewer.scene import RIGHT_MARGIN_PX, Sheet
+from wavegauge_viewer.state import Range, Selection, ViewState
+from wavegauge_viewer.window.session import Session
+from wavegauge_viewer.window.tip import Tip
+
+_GLIDE_S = 0.12
+_LEGEND_LINES = 2
+
+
+class Canvas(QWidget):
+    """A frame is kept as an image, so that moving the pointer costs a copy and not a frame."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.pointer: QPointF | None = None
+        self.current_lane: str | None = None
+        """The lane that keys act on."""
+        self.drop_y_px: int | None = None
+        self.tip = Tip(self)
+        self.scroll_bar = QScrollBar(Qt.Orientation.Vertical, self, singleStep=30, visible=False)
+        self._image, self._is_stale = QImage(), True
+        self._sheet: Sheet | None = None
+        self._legend: Legend | None = None
+        self._glide: tuple[Range, float] | None = None
+        self._timer = QTimer(self, interval=8, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self.redraw)
+        self.scroll_bar.valueChanged.connect(self.redraw)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMinimumSize(420, 160)
+        self.setAccessibleName("Timeline")
+        session.opened.connect(self._on_opened)
+        session.analysed.connect(self._start_afresh)
+        session.changed.connect(self._on_changed)
+        session.revealed.connect(self.reveal)
+
+    @property
+    def sheet(self) -> Sheet:
+        """As it is shown now, which during a glide is on the way to the session's range."""
+        if self._sheet is None:
+            scene, state = self.session.scene, self.session.state
+            assert scene is not None
+            self._legend = self._legend or Legend(scene, state, self.width(), _LEGEND_LINES)
+            area = QRect(0, RULER_PX, self.width(), max(self.height() - RULER_PX - self._legend.height_px, 1))
+            if self._glide:
+                state = replace(state, range_ticks=self._gliding_range(*self._glide))
+            self._sheet = Sheet(scene, state, area, self.devicePixelRatioF(), self.scroll_bar.value())
+        return self._sheet
+
+    def redraw(self) -> None:
+        self._sheet, self._is_stale = None, True
+        self.update()
+
+    def _start_afresh(self) -> None:
+        self._legend = None
+        self.redraw()
+        if self.session.scene:
+            sheet = self.sheet
+            self.scroll_bar.setGeometry(
+                self.width() - RIGHT_MARGIN_PX, RULER_PX, RIGHT_MARGIN_PX, sheet.area.height()
+            )
+            self.scroll_bar.setRange(0, max(sheet.content_px - sheet.area.height(), 0))
+            self.scroll_bar.setPageStep(sheet.area.height())
+            self.scroll_bar.setVisible(self.scroll_bar.maximum() > 0)
+
+    def _on_opened(self) -> None:
+        self._glide, self.current_lane = None, None
+        self.tip.hide()
+        self._start_afresh()
+
+    def _on_changed(self, before: ViewState) -> None:
+        state = self.session.state
+        if self.session.scene is None:
+            return
+        if before.range_ticks != state.range_ticks:
+            shown = self._sheet.state.range_ticks if self._sheet else before.range_ticks
+            self._glide = (
+                (shown or self.session.stage.whole, time.monotonic()) if self.session.glide else None
+            )
+            self.tip.hide()
+            if self._glide:
+                self._timer.start()
+        moved = {name: getattr(state, name) for name in ("range_ticks", "selection", "measured_ticks")}
+        if replace(before, **moved) == state:
+            self.redraw()
+        else:
+            self._start_afresh()
+
+    def _gliding_range(self, start: Range, start_s: float) -> Range | None:
+        """The width changes geometrically, about the one instant that both ranges show in one place."""
+        done = (time.monotonic() - start_s + 0.012) / _GLIDE_S
+        if done >= 1:
+            self._glide = None
+            return self.session.state.range_ticks
+        end, eased = self.session.range_ticks, 1 - (1 - done) ** 2
+        before, after = start[1] - start[0], end[1] - end[0]
+        width = before * (after / before) ** eased
+        share = (before - width) / (before - after) if abs(before - after) > 1e-6 * before else eased
+        left = start[0] + (end[0] - start[0]) * share
+        return left, left + width
+
+    def reveal(self, what: Selection | str) -> None:
+        """Scrolls to a selection, a CU's waves or a lane."""
+        sheet, bands = self.sheet, []
+        if isinstance(what, Selection):
+            bands = [(box.top(), box.bottom()) for _, box in sheet.boxes_of(what)]
+        for each in sheet.placed if isinstance(what, str) else ():
+            band = (
+                each.lane.band_px(sheet.state, each.box.height(), str(what))
+                if isinstance(each.lane, HeatLane)
+                else None
+            )
+            if band or each.lane.key == what:
+                bands = [
+                    (each.box.top() + band[0], each.box.top() + band[1])
+                    if band
+                    else (each.box.top(), each.box.top() + 24)
+                ]
+        for top, bottom in bands[:1]:
+            down_px = min(max(bottom - sheet.area.bottom(), 0), top - sheet.area.top())
+            self.scroll_bar.setValue(self.scroll_bar.value() + round(down_px))
+
+    def hover(self, point: QPointF | None) -> Hit | None:
+        """Shows what lies under the pointer."""
+        for x in [each.x() for each in (self.pointer, point) if each]:
+            self.update(int(x) - 1, 0, 3, self.height())
+        self.pointer = point
+        hit = self.sheet.hit(point.x(), point.y()) if point and self.session.scene else None
+        lines = hit.lines if hit else ()
+        if hit and hit.selection and not lines:
+            frame = self.sheet.frames[hit.selection.run]
+            lines = facts_of(frame.document, hit.selection, frame.clock, in_full=False).lines()
+        self.tip.show_lines(lines, point, self.session.state.theme)
+        return hit
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.session.scene is None:
+            return
+        scale = self.devicePixelRatioF()
+        if self._image.size() != self.size() * scale or self._image.devicePixelRatio() != scale:
+            self._image, self._sheet, self._is_stale = (
+                QImage(self.size() * scale, QImage.Format.Format_RGB32),
+                None,
+                True,
+            )
+            self._image.setDevicePixelRatio(scale)
+        if self._is_stale:
+            self._is_stale = False
+            with QPainter(self._image) as painter:
+                self._paint_frame(painter)
+            if self._glide is None:
+                self._timer.stop()
+        with QPainter(self) as painter:
+            painter.drawImage(0, 0, self._image)
+            self._paint_marks(painter)
+
+    def _paint_frame(self, painter: QPainter) -> None:
+        sheet, ruler = self.sheet, QRect(0, 0, self.width(), RULER_PX)
+        sheet.paint(painter)
+        if any(document.devices for document in self.session.stage.documents):
+            paint_ruler(painter, sheet.frames[0], ruler)
+            paint_overlays(painter, sheet, ruler)
+        else:
+            painter.fillRect(ruler, colour(sheet.frames[0].theme.surface))
+        assert self._legend is not None
+        self._legend.paint(painter, QRect(0, sheet.area.bottom() + 1, self.width(), self._legend.height_px))
+
+    def _paint_marks(self, painter: QPainter) -> None:
+        sheet = self.sheet
+        theme = sheet.frames[0].theme
+        if self.pointer and GUTTER_PX <= self.pointer.x() < self.width() - RIGHT_MARGIN_PX:
+            painter.fillRect(
+                QRectF(int(self.pointer.x()), 0, 1, sheet.area.bottom()), colour(theme.text, 110)
+            )
+        for each in sheet.placed:
+            if each.lane.key == self.current_lane:
+                painter.fillRect(0, each.visible.top(), 3, each.visible.height(), colour(theme.accent))
+            if each.lane.key in sheet.state.pinned:
+                painter.fillRect(
+                    GUTTER_PX - 2, each.visible.top(), 2, each.visible.height(), colour(theme.warning)
+                )
+        if self.drop_y_px is not None:
+            painter.fillRect(0, self.drop_y_px - 1, self.width(), 3, colour(theme.accent))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._start_afresh()
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.hover(None)

@@ -1,0 +1,102 @@
+"""Folding, resizing, moving and pinning lanes, and opening CUs, by mouse or by key."""
+
+from PySide6.QtWidgets import QInputDialog
+
+from wavegauge_viewer.lanes.base import FOLDED_PX, Lane
+from wavegauge_viewer.lanes.heat import HeatLane
+from wavegauge_viewer.scene import Placed
+from wavegauge_viewer.window.canvas import Canvas
+
+_MAX_HEIGHT_PX = 4000
+
+
+class LaneControls:
+    def __init__(self, canvas: Canvas) -> None:
+        self._canvas, self._session = canvas, canvas.session
+
+    @property
+    def _placed(self) -> list[Placed]:
+        return [each for each in self._canvas.sheet.placed if each.lane.kind != "headings"]
+
+    @property
+    def current(self) -> Placed:
+        """The lane that keys act on: the one last clicked or stepped to, or else the last."""
+        placed = self._placed
+        return next((each for each in placed if each.lane.key == self._canvas.current_lane), placed[-1])
+
+    def make_current(self, lane: Lane | None) -> None:
+        self._canvas.current_lane = lane.key if lane else None
+        self._canvas.update()
+
+    def step(self, step: int) -> None:
+        placed = self._placed
+        position = placed.index(self.current) + step if self._canvas.current_lane else 0
+        self.make_current(placed[position % len(placed)].lane)
+        self._canvas.reveal(self.current.lane.key)
+
+    def toggle(self, key: str) -> None:
+        self._session.change(toggled=self._session.state.toggled ^ {key})
+
+    def pin(self) -> None:
+        self._session.change(pinned=self._session.state.pinned ^ {self.current.lane.key})
+
+    def resize(self, lane: Lane, height_px: int) -> None:
+        heights = {
+            **dict(self._session.state.heights_px),
+            lane.key: min(max(height_px, FOLDED_PX), _MAX_HEIGHT_PX),
+        }
+        self._session.change(heights_px=tuple(heights.items()))
+
+    def grow(self, factor: float) -> None:
+        lane, box = self.current.lane, self.current.box
+        self.resize(lane, round((box.height() - lane.extra_height_px(self._session.state)) * factor))
+
+    def move_to(self, lane: Lane, position: int) -> None:
+        """To just above the lane that is now at `position`."""
+        keys = [each.lane.key for each in self._canvas.sheet.placed]
+        above, below = (
+            [key for key in part if key != lane.key] for part in (keys[:position], keys[position:])
+        )
+        self._session.change(lane_order=(*above, lane.key, *below))
+
+    def move_by(self, step: int) -> None:
+        position = self._canvas.sheet.placed.index(self.current)
+        self.move_to(self.current.lane, max(position + step + (step > 0), 0))
+
+    def reset(self) -> None:
+        nothing: frozenset[str] = frozenset()
+        self._session.change(
+            lane_order=(),
+            heights_px=(),
+            toggled=nothing,
+            pinned=nothing,
+            open_units=nothing,
+            hidden_kinds=nothing,
+        )
+
+    def toggle_unit(self, key: str) -> None:
+        self._session.change(open_units=self._session.state.open_units ^ {key})
+        self._canvas.reveal(key)
+
+    def open_unit_of_wave(self, run: int, row: int) -> None:
+        state = self._session.state
+        for lane in self._heat_lanes():
+            if lane.run == run and (key := lane.key_of_wave(row)):
+                toggled = state.toggled ^ {lane.key} if lane.is_folded(state) else state.toggled
+                self._session.change(open_units=state.open_units | {key}, toggled=toggled)
+
+    def ask_for_unit(self) -> None:
+        lanes = [lane for lane in self._heat_lanes() if lane.openable_keys]
+        if not lanes:
+            self._session.told.emit("This trace has no wave records, so there are no single waves to show.")
+            return
+        lane = next((lane for lane in lanes if lane is self.current.lane), lanes[0])
+        keys = {key.removeprefix(lane.key): key for key in lane.openable_keys}
+        name, accepted = QInputDialog.getItem(
+            self._canvas, "Single waves", "Open or close:", list(keys), 0, False
+        )
+        if accepted:
+            self.toggle_unit(keys[name])
+
+    def _heat_lanes(self) -> list[HeatLane]:
+        return [each.lane for each in self._canvas.sheet.placed if isinstance(each.lane, HeatLane)]

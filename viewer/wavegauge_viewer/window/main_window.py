@@ -1,0 +1,222 @@
+"""Puts the window's parts together."""
+
+import traceback
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import (
+    QDialog,
+    QLineEdit,
+    QMainWindow,
+    QSizePolicy,
+    QSplitter,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from wavegauge import gpus
+from wavegauge.analysis.dispatch_ceilings import kernel_of
+from wavegauge.errors import WavegaugeError
+from wavegauge_viewer.panels.details import DetailsPanel
+from wavegauge_viewer.panels.tabs import Tabs
+from wavegauge_viewer.state import Selection, ViewState
+from wavegauge_viewer.theme import THEMES
+from wavegauge_viewer.window.banner import Banner, Busy
+from wavegauge_viewer.window.canvas import Canvas
+from wavegauge_viewer.window.gestures import Gestures
+from wavegauge_viewer.window.lane_controls import LaneControls
+from wavegauge_viewer.window.memory import Memory
+from wavegauge_viewer.window.menus import Menus, show_keys
+from wavegauge_viewer.window.navigation import Navigation
+from wavegauge_viewer.window.opening import Opening
+from wavegauge_viewer.window.overview import Overview
+from wavegauge_viewer.window.saving import Saving
+from wavegauge_viewer.window.session import Session
+from wavegauge_viewer.window.start_page import StartPage
+from wavegauge_viewer.window.style import apply_theme
+
+_DETAILS_PX = 300
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, memory: Memory) -> None:
+        super().__init__(windowTitle="wavegauge", acceptDrops=True)
+        self._memory = memory
+        apply_theme(self, THEMES[memory.theme])
+        self.session = Session(self, ViewState(theme=memory.theme))
+        self.canvas, self.overview = Canvas(self.session), Overview(self.session)
+        self.details, self.tabs, self.start_page = DetailsPanel(self.session), Tabs(self.session), StartPage()
+        self.banner, self.busy = Banner(), Busy(self.session.jobs)
+        self.lanes = LaneControls(self.canvas)
+        self.navigation = Navigation(self.canvas, self.lanes)
+        self.opening = Opening(self, self.session, memory)
+        self.saving = Saving(self.canvas, self.opening)
+        self.menus = Menus(self)
+        self.search = QLineEdit(
+            placeholderText="Find kernel (Ctrl+F)", clearButtonEnabled=True, maximumWidth=_DETAILS_PX - 8
+        )
+        Gestures(self.canvas, self.navigation, self.lanes)
+        self._arrange()
+        self._connect()
+        self._on_opened()
+
+    def _arrange(self) -> None:
+        spacer, toolbar = QWidget(), self.menus.toolbar
+        spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        toolbar.addWidget(spacer)
+        toolbar.addWidget(self.search)
+        self._splitters = {
+            "across": _splitter(Qt.Orientation.Horizontal, _column(self.overview, self.canvas), self.details)
+        }
+        self._splitters["down"] = _splitter(Qt.Orientation.Vertical, self._splitters["across"], self.tabs)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.start_page)
+        self.pages.addWidget(_column(toolbar, self._splitters["down"]))
+        self.setCentralWidget(_column(self.banner, self.pages, self.busy))
+        self.centralWidget().layout().setStretch(1, 1)  # type: ignore[union-attr]
+        room = self.screen().availableSize()
+        self.resize(min(room.width(), 1800), min(room.height() - 30, 1050))
+        self._splitters["across"].setSizes([self.width() - _DETAILS_PX, _DETAILS_PX])
+        tabs_px = 215 if self.height() > 900 else 150
+        self._splitters["down"].setSizes([self.height() - tabs_px - 50, tabs_px])
+        self.restoreGeometry(self._memory.layout("window"))
+        for name, splitter in self._splitters.items():
+            splitter.restoreState(self._memory.layout(name))
+
+    def _connect(self) -> None:
+        session = self.session
+        session.opened.connect(self._on_opened)
+        session.changed.connect(self._on_changed)
+        session.told.connect(self.banner.tell)
+        session.jobs.failed.connect(self.banner.show_error)
+        for source in (self.details, self.start_page):
+            source.asked.connect(lambda name: self.menus.actions[name].trigger())
+        self.start_page.chose_path.connect(lambda path: self.opening.open_paths([path]))
+        self.start_page.chose_example.connect(self.opening.open_example)
+        self.search.textChanged.connect(
+            lambda text: session.change_when_ready(kernel_filter=text, selection=None)
+        )
+        self.search.returnPressed.connect(lambda: self.navigation.step_dispatch(1))
+        self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.canvas.customContextMenuRequested.connect(
+            lambda at: self.menus.context.popup(self.canvas.mapToGlobal(at))
+        )
+
+    def _on_opened(self) -> None:
+        scene, state = self.session.scene, self.session.state
+        names = [document.trace.name for document in scene.stage.documents] if scene else []
+        self.setWindowTitle(" – ".join(filter(None, [" and ".join(names), "wavegauge"])))
+        self.pages.setCurrentIndex(int(scene is not None))
+        self.banner.hide()
+        self.menus.refresh()
+        self.search.blockSignals(True)
+        self.search.setText(state.kernel_filter)
+        self.search.blockSignals(False)
+        self._dress()
+        (self.canvas if scene else self.start_page).setFocus()
+        if scene and not any(document.devices for document in scene.stage.documents):
+            self._splitters["down"].setSizes([1, self.height()])
+
+    def _on_changed(self, before: ViewState) -> None:
+        if before.range_ticks == self.session.state.range_ticks:
+            self.menus.refresh()
+        if before.theme != self.session.state.theme:
+            self._memory.keep_theme(self.session.state.theme)
+            self._dress()
+
+    def _dress(self) -> None:
+        theme = THEMES[self.session.state.theme]
+        if self.palette().base().color().rgb() != theme.background:
+            apply_theme(self, theme)
+        if self.session.scene is None:
+            self.start_page.fill(self._memory.recent, theme)
+
+    def report(self, error: BaseException) -> None:
+        if not isinstance(error, WavegaugeError):
+            traceback.print_exception(error)
+        self.banner.show_error(error)
+
+    def focus_search(self) -> None:
+        self.search.setFocus()
+        self.search.selectAll()
+
+    def clear(self) -> None:
+        """One thing a press: a running job, then the selection and range, then the search."""
+        state = self.session.state
+        self.banner.hide()
+        if self.busy.isVisible():
+            self.session.jobs.cancel()
+        elif self.search.hasFocus():
+            self.canvas.setFocus()
+        elif state.selection or state.measured_ticks:
+            self.session.change(selection=None, measured_ticks=None)
+        else:
+            self.search.clear()
+
+    def _selected_dispatch(self) -> Selection | None:
+        selection = self.session.state.selection
+        rows = self.session.document.dispatch_rows(selection) if selection else ()
+        return Selection("dispatches", self.session.run, int(rows[0])) if len(rows) else None
+
+    def show_calculator(self) -> QDialog:
+        from wavegauge_viewer.panels.calculator import Calculator
+
+        target = kernel = None
+        if selected := self._selected_dispatch():
+            document = self.session.document
+            target = gpus.limits_of(document.trace.devices[document.trace.dispatches.device[selected.row]])
+            kernel = kernel_of(document.trace, document.ceilings, selected.row)
+        dialog = Calculator(self, THEMES[self.session.state.theme], target, kernel)
+        dialog.show()
+        return dialog
+
+    def show_what_if(self) -> QDialog:
+        from wavegauge_viewer.panels.what_if import WhatIfDialog
+
+        selected = self._selected_dispatch()
+        if selected is None:
+            raise WavegaugeError("Select the dispatch to simulate first.")
+        document = self.session.document
+        dialog = WhatIfDialog(self, document, selected.row)
+        dialog.simulated.connect(lambda trace: self.opening.show_beside(document, selected.row, trace))
+        dialog.show()
+        return dialog
+
+    def show_keys(self) -> QDialog:
+        return show_keys(self)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.opening.open_paths(
+            [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        )
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.session.jobs.cancel_all()
+        self._memory.keep_layout("window", self.saveGeometry())
+        if self.session.scene and self.session.document.devices:
+            for name, splitter in self._splitters.items():
+                self._memory.keep_layout(name, splitter.saveState())
+
+
+def _column(*widgets: QWidget) -> QWidget:
+    box = QWidget()
+    layout = QVBoxLayout(box, spacing=0)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return box
+
+
+def _splitter(orientation: Qt.Orientation, main: QWidget, side: QWidget) -> QSplitter:
+    splitter = QSplitter(orientation, handleWidth=2)
+    splitter.addWidget(main)
+    splitter.addWidget(side)
+    splitter.setStretchFactor(0, 1)
+    splitter.setCollapsible(0, False)
+    return splitter

@@ -1,0 +1,100 @@
+"""Builds the menus, the toolbar and the list of keys from the table of actions."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QDialog, QMenu, QToolBar, QToolButton, QVBoxLayout, QWidget
+
+from wavegauge_viewer.panels.base import text_view
+from wavegauge_viewer.window.actions import (
+    CONTEXT_MENU,
+    MENUS,
+    MOUSE,
+    TOOLBAR,
+    TOOLBAR_MENUS,
+    Action,
+    actions_in,
+)
+
+if TYPE_CHECKING:
+    from wavegauge_viewer.window.main_window import MainWindow
+
+
+class Menus:
+    def __init__(self, window: "MainWindow") -> None:
+        self._window = window
+        self._specs = [action for entries in MENUS.values() for action in actions_in(entries)]
+        self.actions = {spec.name: self._make(spec) for spec in self._specs}
+        submenus = {}
+        for title, entries in MENUS.items():
+            menu = window.menuBar().addMenu(title)
+            for entry in entries:
+                if isinstance(entry, tuple):
+                    submenus[entry[0]] = menu.addMenu(entry[0])
+                    self._fill(submenus[entry[0]], [action.name for action in entry[1]])
+                else:
+                    self._fill(menu, [entry.name if entry else None])
+        self.context = QMenu(window)
+        self._fill(self.context, CONTEXT_MENU)
+        self.toolbar = QToolBar(movable=False)
+        self._fill(self.toolbar, (*TOOLBAR, None))
+        for title in TOOLBAR_MENUS:
+            button = QToolButton(
+                text=title.replace("&", "") + "   ", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup
+            )
+            button.setMenu(submenus[title])
+            self.toolbar.addWidget(button)
+
+    def _make(self, spec: Action) -> QAction:
+        action = QAction(spec.text, self._window, checkable=spec.is_checked is not None)
+        action.setShortcuts([QKeySequence(key) for key in spec.keys.split()])
+        action.setToolTip(f"{spec.text.replace('&', '')}  {spec.keys}")
+        action.triggered.connect(lambda: self._run(spec))
+        return action
+
+    def _run(self, spec: Action) -> None:
+        try:
+            spec.run(self._window)
+        except Exception as error:
+            self._window.report(error)
+        self.refresh()
+
+    def _fill(self, target: QMenu | QToolBar, names: Sequence[str | None]) -> None:
+        for name in names:
+            if name:
+                target.addAction(self.actions[name])
+            else:
+                target.addSeparator()
+
+    def refresh(self) -> None:
+        session = self._window.session
+        for spec in self._specs:
+            self.actions[spec.name].setEnabled(session.scene is not None or not spec.needs_trace)
+            if spec.is_checked:
+                self.actions[spec.name].setChecked(spec.is_checked(session.state))
+
+
+def show_keys(parent: QWidget) -> QDialog:
+    sections = {"Mouse": list(MOUSE)}
+    for title, entries in MENUS.items():
+        sections[title] = [
+            (", ".join(each.keys.split()), each.text) for each in actions_in(entries) if each.keys
+        ]
+    rows = "".join(
+        f"<tr><td colspan=2><h3>{title}</h3></td></tr>".replace("&", "")
+        + "".join(
+            f"<tr><td><b>{escape(keys)}</b></td><td>{escape(text.replace('&', ''))}</td></tr>"
+            for keys, text in pairs
+        )
+        for title, pairs in sections.items()
+    )
+    dialog, text = QDialog(parent, windowTitle="Mouse and keys"), text_view()
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    text.setHtml(f"<table cellspacing=4>{rows}</table>")
+    QVBoxLayout(dialog).addWidget(text)
+    dialog.resize(720, 620)
+    dialog.show()
+    return dialog

@@ -1,0 +1,152 @@
+"""Ways to move through time."""
+
+import numpy as np
+from PySide6.QtWidgets import QInputDialog
+
+from wavegauge.analysis.stretches import emptiest
+from wavegauge.columns import MISSING, Ints
+from wavegauge.times import parse_range
+from wavegauge_viewer.axis import Axis
+from wavegauge_viewer.lanes.base import GUTTER_PX
+from wavegauge_viewer.state import Bookmark, Selection, SelectionKind
+from wavegauge_viewer.window.canvas import Canvas
+from wavegauge_viewer.window.lane_controls import LaneControls
+
+_VISIBLE_SHARE = 0.004
+
+
+class Navigation:
+    def __init__(self, canvas: Canvas, lanes: LaneControls) -> None:
+        self._canvas, self._session, self._lanes = canvas, canvas.session, lanes
+
+    @property
+    def _axis(self) -> Axis:
+        """That of the range which a glide is heading for, so that quick steps add up."""
+        return self._session.stage.axis(
+            self._session.state, GUTTER_PX, self._canvas.sheet.frames[0].axis.width_px
+        )
+
+    def zoom(self, factor: float, about_px: float | None = None, *, glide: bool = True) -> None:
+        """About a point, or else the pointer, or else the selection or the middle."""
+        axis, pointer, selection = self._axis, self._canvas.pointer, self._session.state.selection
+        if about_px is None:
+            middle_px = float(axis.x(sum(self._session.stage.range_of(selection)) / 2)) if selection else 0
+            about_px = pointer.x() if pointer else middle_px
+            about_px = (
+                about_px
+                if 0 <= about_px - axis.left_px <= axis.width_px
+                else axis.left_px + axis.width_px / 2
+            )
+        moved = axis.moved(self._session.stage.whole, about_px=about_px, zoom=max(factor, 1e-3))
+        self._session.move(moved, gesture=True, glide=glide)
+
+    def pan(self, widths: float) -> None:
+        axis = self._axis
+        moved = axis.moved(self._session.stage.whole, about_px=axis.left_px, pan_px=widths * axis.width_px)
+        self._session.move(moved, gesture=True)
+
+    def zoom_to_selection(self) -> None:
+        state = self._session.state
+        if state.selection:
+            self._session.go_to(state.selection)
+        elif state.measured_ticks:
+            self._session.move(self._session.stage.framing(state.measured_ticks))
+
+    def measure_selection(self) -> None:
+        """Or, with nothing selected, what is in view."""
+        selection = self._session.state.selection
+        start, end = self._session.stage.range_of(selection) if selection else self._session.range_ticks
+        self._session.change(measured_ticks=(float(round(start)), float(round(end))), selection=None)
+
+    def ask_for_range(self) -> None:
+        text, accepted = QInputDialog.getText(self._canvas, "Go to range", "START:END, such as 10us:2ms")
+        if accepted:
+            first = self._session.stage.documents[0]
+            start, end = parse_range(text, first.trace)
+            self._session.move((float(start - first.origin_ticks), float(end - first.origin_ticks)))
+
+    def step_dispatch(self, step: int) -> None:
+        """Among the highlighted kernels, where there are any."""
+        session = self._session
+        table, chosen = (
+            session.document.trace.dispatches,
+            session.stage.highlighted_kernels(session.run, session.state),
+        )
+        rows = np.arange(len(table)) if chosen is None else np.flatnonzero(chosen[table.kernel.codes])
+        self._step("dispatches", rows, table.start_ticks[rows], step)
+
+    def step_gap(self, step: int) -> None:
+        starts = self._session.document.gaps.start_ticks
+        rows = np.argsort(starts, kind="stable")
+        self._step("gaps", rows, starts[rows], step)
+
+    def _step(self, kind: SelectionKind, rows: Ints, starts: Ints, step: int) -> None:
+        session = self._session
+        stage, now = session.stage, session.state.selection
+        if now and now.kind == kind and len(here := np.flatnonzero(rows == now.row)):
+            position = int(here[0]) + step
+        else:
+            ticks = stage.range_of(now)[0] if now and now.kind != "kernel" else session.range_ticks[step < 0]
+            position = int(np.searchsorted(starts, stage.zero_ticks(session.run) + int(ticks))) - (step < 0)
+        if not 0 <= position < len(rows):
+            session.told.emit(f"There are no {'more ' * bool(len(rows))}{kind} that way.")
+            return
+        self._bring_into_view(Selection(kind, session.run, int(rows[position])))
+
+    def _bring_into_view(self, selection: Selection) -> None:
+        """Keeps the zoom, unless the selection would not fit or would be too thin to see."""
+        session = self._session
+        (start, end), (left, right) = session.stage.range_of(selection), session.range_ticks
+        if not _VISIBLE_SHARE * (right - left) <= end - start <= right - left:
+            session.go_to(selection, margin=2)
+            return
+        session.select(selection)
+        if start < left or end > right:
+            axis = self._axis
+            self.pan((float(axis.x((start + end) / 2)) - axis.left_px) / axis.width_px - 0.5)
+        session.revealed.emit(selection)
+
+    def select_kernel(self) -> None:
+        selection, document = self._session.state.selection, self._session.document
+        if selection and len(rows := document.dispatch_rows(selection)):
+            code = int(document.trace.dispatches.kernel.codes[rows[0]])
+            self._session.select(Selection("kernel", selection.run, code))
+
+    def go_to_largest_gap(self) -> None:
+        if rows := self._session.document.gaps.largest(1):
+            self._session.go_to(Selection("gaps", self._session.run, rows[0]), margin=0.5)
+        else:
+            self._session.told.emit("This trace has no gaps.")
+
+    def go_to_longest_wave(self) -> None:
+        session, document, run = self._session, self._session.document, self._session.run
+
+        def show(row: int) -> None:
+            if row == MISSING:
+                session.told.emit("This trace has no wave records.")
+                return
+            self._lanes.open_unit_of_wave(run, row)
+            session.go_to(Selection("waves", run, row), margin=0.6)
+
+        session.jobs.start("find", lambda _: document.longest_wave[0], show)
+
+    def go_to_emptiest_stretch(self) -> None:
+        session = self._session
+        devices, zero = session.document.devices, session.stage.zero_ticks(session.run)
+        found = emptiest(devices[self._lanes.current.lane.device or 0]) if devices else None
+        if found is None:
+            session.told.emit("No stretch has a lower occupancy than the rest, as far as this trace tells.")
+            return
+        measured = (float(found[0] - zero), float(found[1] - zero))
+        session.change(measured_ticks=measured, selection=None)
+        session.move(session.stage.framing(measured, 1))
+
+    def add_bookmark(self) -> None:
+        session, state = self._session, self._session.state
+        marked = session.stage.range_of(state.selection) if state.selection else state.measured_ticks
+        note, accepted = QInputDialog.getText(self._canvas, "Bookmark", "Note:")
+        if accepted:
+            mark = Bookmark(marked or session.range_ticks, note or f"Bookmark {len(state.bookmarks) + 1}")
+            session.change(
+                bookmarks=tuple(sorted((*state.bookmarks, mark), key=lambda each: each.range_ticks))
+            )

@@ -1,0 +1,201 @@
+"""Gets traces into the window, off the UI thread."""
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
+
+from wavegauge import gpus
+from wavegauge.analysis.overrides import override
+from wavegauge.errors import SeveralRunsError
+from wavegauge.model import Trace
+from wavegauge.readers.loading import load
+from wavegauge_viewer import raster
+from wavegauge_viewer.document import Document
+from wavegauge_viewer.examples import Example
+from wavegauge_viewer.scene import Scene
+from wavegauge_viewer.stage import Stage
+from wavegauge_viewer.state import Selection, ViewState
+from wavegauge_viewer.view_file import SavedView, read_view, restore_view
+from wavegauge_viewer.window.jobs import Progress
+from wavegauge_viewer.window.memory import Memory
+from wavegauge_viewer.window.session import Session
+
+_FROM_A_FILE = "Described in a file…"
+
+
+class Opening:
+    def __init__(self, window: QWidget, session: Session, memory: Memory) -> None:
+        self._window, self._session, self._memory = window, session, memory
+        self.paths: list[Path] = []
+        """Of the runs that came from files, in order."""
+        self.corrections: Callable[[Trace], Trace] = lambda trace: trace
+        self.flags: list[str] = []
+        """The flags with which `shot` would make the same corrections."""
+        self.metrics_file: Path | None = None
+        self._source = ""
+        session.changed.connect(self._keep_bookmarks)
+
+    def ask_for_file(self, *, add: bool = False) -> None:
+        names, _ = QFileDialog.getOpenFileNames(self._window, "Open a capture", self._near)
+        if names:
+            self.open_paths([*self.paths * add, *map(Path, names)])
+
+    def ask_for_folder(self, *, add: bool = False) -> None:
+        if name := QFileDialog.getExistingDirectory(self._window, "Open a capture's folder", self._near):
+            self.open_paths([*self.paths * add, Path(name)])
+
+    @property
+    def _near(self) -> str:
+        return str(self.paths[0].parent) if self.paths else ""
+
+    def open_paths(self, paths: Sequence[Path], view: SavedView | ViewState | None = None) -> None:
+        paths = list(paths)
+        if not set(paths) & set(self.paths) and self._session.scene:
+            # Corrections were made for the trace that was open.
+            self.corrections, self.flags = lambda trace: trace, []
+        corrections = self.corrections
+
+        def read(progress: Progress) -> list[Document] | SeveralRunsError:
+            try:
+                return [
+                    self._document(corrections(load(path, on_progress=progress)), progress) for path in paths
+                ]
+            except SeveralRunsError as error:
+                return error
+
+        self._open(read, paths, str(paths[0].resolve()), view)
+
+    def open_example(self, example: Example) -> None:
+        self.corrections, self.flags = lambda trace: trace, []
+        self._open(
+            lambda progress: [self._document(t, progress) for t in example.traces()], [], example.name, None
+        )
+
+    def reload(self) -> None:
+        if self.paths:
+            self.open_paths(self.paths, replace(self._session.state, selection=None))
+        else:
+            self._session.told.emit("An example has no file to read again.")
+
+    def close(self) -> None:
+        self.paths, self.corrections, self.flags = [], lambda trace: trace, []
+        self._session.open(None, ViewState(theme=self._session.state.theme))
+
+    def ask_for_gpu(self) -> None:
+        names = [*gpus.products(), _FROM_A_FILE]
+        gpu, accepted = QInputDialog.getItem(
+            self._window, "Name the GPU", "This trace ran on:", names, 0, True
+        )
+        if accepted and gpu == _FROM_A_FILE:
+            gpu, _ = QFileDialog.getOpenFileName(self._window, "GPU description", self._near, "TOML (*.toml)")
+        if accepted and gpu:
+            self.name_gpu(gpu)
+
+    def name_gpu(self, gpu: str) -> None:
+        gpus.find_gpu(gpu)
+        earlier, traces = self.corrections, [document.trace for document in self._session.stage.documents]
+        self.corrections, self.flags = (
+            lambda trace: override(earlier(trace), gpu=gpu),
+            [*self.flags, "--gpu", gpu],
+        )
+        self._restage(
+            lambda progress: [self._document(override(t, gpu=gpu), progress) for t in traces],
+            self._session.state,
+        )
+
+    def show_beside(self, document: Document, row: int, trace: Trace) -> None:
+        """Puts a simulated dispatch under the run that it was made from."""
+        if self._session.scene is None or document not in self._session.stage.documents:
+            return
+        run = self._session.stage.documents.index(document)
+        self.paths, selection = self.paths[run : run + 1], Selection("dispatches", 0, row)
+        state = ViewState(
+            theme=self._session.state.theme, selection=selection, align_on=document.anchor_of(row)
+        )
+        self._restage(lambda progress: [document, self._document(trace, progress)], state, frame=True)
+
+    def align_on_selection(self) -> None:
+        session, selection = self._session, self._session.state.selection
+        if len(session.stage.documents) < 2 or not selection or selection.kind != "dispatches":
+            session.told.emit("Open two runs, and select the dispatch to align them on.")
+            return
+        documents = list(session.stage.documents)
+        self._restage(
+            lambda _: documents,
+            replace(session.state, align_on=session.document.anchor_of(selection.row)),
+            frame=True,
+        )
+
+    def ask_for_view(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(self._window, "Open a view", self._near, "Views (*.json)")
+        if name:
+            self.open_view(Path(name))
+
+    def open_view(self, path: Path) -> None:
+        documents, marks = list(self._session.stage.documents), self._session.state.bookmarks
+        state = restore_view(read_view(path), documents[0])
+        self._restage(
+            lambda _: documents, replace(state, bookmarks=tuple(dict.fromkeys(marks + state.bookmarks)))
+        )
+
+    def _document(self, trace: Trace, progress: Progress) -> Document:
+        return Document(trace, progress, self.metrics_file)
+
+    def _restage(
+        self, read: Callable[[Progress], list[Document]], state: ViewState, *, frame: bool = False
+    ) -> None:
+        self._open(read, self.paths, self._source, state, frame=frame)
+
+    def _open(
+        self,
+        read: Callable[[Progress], list[Document] | SeveralRunsError],
+        paths: list[Path],
+        source: str,
+        view: SavedView | ViewState | None,
+        *,
+        frame: bool = False,
+    ) -> None:
+        fresh = ViewState(theme=self._session.state.theme, bookmarks=self._memory.bookmarks(source))
+
+        def work(progress: Progress) -> tuple[Scene, ViewState] | SeveralRunsError:
+            progress("Opening")
+            threading.Thread(target=raster.load, daemon=True).start()
+            documents = read(progress)
+            if isinstance(documents, SeveralRunsError):
+                return documents
+            state = restore_view(view, documents[0]) if isinstance(view, SavedView) else view or fresh
+            state = replace(state, bookmarks=tuple(dict.fromkeys(fresh.bookmarks + state.bookmarks)))
+            progress("Preparing to draw")
+            scene = Scene(Stage(documents, state.align_on))
+            if frame and state.selection:
+                state = replace(
+                    state,
+                    range_ticks=scene.stage.framing(scene.stage.range_with_counterparts(state.selection)),
+                )
+            scene.prepare(state)
+            return scene, state
+
+        def done(result: tuple[Scene, ViewState] | SeveralRunsError) -> None:
+            if isinstance(result, SeveralRunsError):
+                self._ask_which(result, paths)
+                return
+            self.paths, self._source = paths, source
+            for path in reversed(paths):
+                self._memory.add_recent(path)
+            self._session.open(*result)
+
+        self._session.jobs.start("open", work, done)
+
+    def _ask_which(self, error: SeveralRunsError, paths: list[Path]) -> None:
+        choices = {f"{path.relative_to(error.folder)}  ({kind})": path for path, kind in error.choices}
+        prompt = "This folder holds separate runs. Open:"
+        label, accepted = QInputDialog.getItem(self._window, "Choose a run", prompt, list(choices), 0, False)
+        if accepted:
+            self.open_paths([choices[label] if path == error.folder else path for path in paths])
+
+    def _keep_bookmarks(self, before: ViewState) -> None:
+        if before.bookmarks != self._session.state.bookmarks:
+            self._memory.keep_bookmarks(self._source, self._session.state.bookmarks)

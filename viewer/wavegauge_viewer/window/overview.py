@@ -1,0 +1,114 @@
+"""A strip that shows the whole trace, and which part of it is in view."""
+
+import numpy as np
+from msgspec.structs import replace
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from wavegauge_viewer.axis import Axis
+from wavegauge_viewer.lanes.base import GUTTER_PX, Frame
+from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text
+from wavegauge_viewer.scene import RIGHT_MARGIN_PX
+from wavegauge_viewer.theme import THEMES, Pixels, mix
+from wavegauge_viewer.window.session import Session
+
+_HEIGHT_PX = 26
+
+
+class Overview(QWidget):
+    """Drag the shaded part to move it, drag elsewhere to choose a range, click to centre."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._kept: tuple[object, Pixels] | None = None
+        self._pressed: tuple[float, float, float] = (0, 0, 0)
+        self.setFixedHeight(_HEIGHT_PX)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setAccessibleName("Overview")
+        session.opened.connect(self._forget)
+        session.changed.connect(lambda _: self.update())
+
+    def _forget(self) -> None:
+        self._kept = None
+        self.update()
+
+    @property
+    def _axis(self) -> Axis:
+        whole = replace(self._session.state, range_ticks=None)
+        return self._session.stage.axis(whole, GUTTER_PX, self.width() - GUTTER_PX - RIGHT_MARGIN_PX)
+
+    def _pixels(self) -> Pixels:
+        """Occupancy where it is known, and otherwise how busy the devices were."""
+        state, stage, scale = self._session.state, self._session.stage, self.devicePixelRatioF()
+        key = (self.width(), scale, state.theme, state.squeeze_idle)
+        if self._kept is None or self._kept[0] != key:
+            frames = [Frame(stage, run, state, self._axis, scale) for run in range(len(stage.documents))]
+            shares = [np.zeros(len(frames[0].columns))]
+            for frame in frames:
+                for index in frame.document.devices:
+                    waves = index.mean_waves_per_cu(frame.edges)
+                    busy = index.busy.coverage(frame.edges)
+                    level = (
+                        waves / waves.max() + index.unknown.coverage(frame.edges) / 2 if waves.any() else busy
+                    )
+                    shares.append(np.maximum(level, (busy > 0) * 0.1)[frame.columns])
+            height, theme = round((_HEIGHT_PX - 4) * scale), THEMES[state.theme]
+            filled = np.arange(height, 0, -1)[:, None] <= np.rint(np.max(shares, axis=0) * height)
+            self._kept = (
+                key,
+                np.where(filled, mix(theme.accent, theme.background, 0.35), np.uint32(theme.background)),
+            )
+        return self._kept[1]
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme = THEMES[self._session.state.theme]
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), colour(theme.surface))
+            if self._session.scene is None or not self._session.document.devices:
+                return
+            axis, whole = self._axis, self._session.stage.whole
+            label = f"{self._session.clock.rough(whole[1] - whole[0])} in all"
+            draw_text(
+                painter, 8, _HEIGHT_PX / 2, label, theme.muted, size_px=SMALL_PX + 1, max_px=GUTTER_PX - 12
+            )
+            area = QRectF(GUTTER_PX, 2, axis.width_px, _HEIGHT_PX - 4)
+            draw_pixels(painter, area, self._pixels())
+            if self._session.state.range_ticks is None:
+                return
+            left, right = (
+                np.clip(axis.x(self._session.range_ticks), area.left(), area.right()).round().tolist()
+            )
+            for first, last in ((area.left(), left), (right, area.right())):
+                painter.fillRect(QRectF(first, 0, last - first, _HEIGHT_PX), colour(theme.surface, 150))
+            painter.setPen(colour(theme.text))
+            painter.drawRect(QRectF(left - 1, 1, max(right - left, 1) + 1, _HEIGHT_PX - 3))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        left, right = self._axis.x(self._session.range_ticks).tolist()
+        self._pressed = (event.position().x(), left, right)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        (start, left, right), x = self._pressed, event.position().x()
+        if (
+            self._session.state.range_ticks
+            and left - 4 <= start <= right + 4
+            and right - left < self._axis.width_px - 1
+        ):
+            self._slide(x - start)
+        elif abs(x - start) >= 4:
+            first, last = self._axis.tick([min(start, x), max(start, x)]).tolist()
+            self._session.move(self._session.stage.framing((first, last), 0), gesture=True, glide=False)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        start, left, right = self._pressed
+        if abs(event.position().x() - start) < 4 and not left <= start <= right:
+            self._slide(start - (left + right) / 2)
+
+    def _slide(self, by_px: float) -> None:
+        _, left, right = self._pressed
+        axis = self._axis
+        by_px = min(max(by_px, axis.left_px - left), axis.left_px + axis.width_px - right)
+        first, last = axis.tick([left + by_px, right + by_px]).tolist()
+        self._session.move((first, last), gesture=True, glide=False)

@@ -1,0 +1,101 @@
+"""Gets views, pictures, reports and exports out of the window."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from PySide6.QtGui import QGuiApplication, QImage
+from PySide6.QtWidgets import QFileDialog
+
+from wavegauge.outputs import whole_output
+from wavegauge_viewer.options import file_type_of
+from wavegauge_viewer.picture import Picture
+from wavegauge_viewer.view_file import encode_view
+from wavegauge_viewer.window.canvas import Canvas
+from wavegauge_viewer.window.opening import Opening
+
+
+class Saving:
+    def __init__(self, canvas: Canvas, opening: Opening) -> None:
+        self._canvas, self._session, self._opening = canvas, canvas.session, opening
+
+    def ask(self, save: Callable[[Path], None], suffix: str, kinds: str) -> None:
+        stem = Path(self._session.stage.documents[0].trace.name).stem
+        name, _ = QFileDialog.getSaveFileName(self._canvas, "Save", f"{stem}{suffix}", kinds)
+        if name:
+            save(Path(name) if Path(name).suffix else Path(name + suffix))
+
+    def _view_json(self) -> str:
+        return encode_view(self._session.state, self._session.stage.documents[0])
+
+    def save_view(self, path: Path) -> None:
+        text = msgspec.json.format(self._view_json()) + "\n"
+        self._write(path, lambda: _write_bytes(path, text.encode()))
+
+    def copy_command(self) -> None:
+        opening = self._opening
+        paths = [str(path.resolve()) for path in opening.paths] or ["PATH"]
+        metrics = ["--metrics", str(opening.metrics_file)] if opening.metrics_file else []
+        words = [
+            "wavegauge",
+            "shot",
+            *paths,
+            *opening.flags,
+            *metrics,
+            "--view",
+            self._view_json(),
+            "-o",
+            "view.png",
+        ]
+        QGuiApplication.clipboard().setText(shlex.join(words))
+        hint = (
+            ""
+            if opening.paths
+            else " Put a capture in place of PATH; `wavegauge demo --copy DIR` writes the examples."
+        )
+        self._session.told.emit(f"Copied the command that draws this view.{hint}")
+
+    def _picture(self, scale: float) -> Picture:
+        assert self._session.scene is not None
+        return Picture(self._session.scene, self._session.state, max(self._canvas.width(), 1200), None, scale)
+
+    def save_picture(self, path: Path) -> None:
+        picture, file_type = self._picture(2), file_type_of(path)
+        self._write(path, lambda: _write_bytes(path, picture.encode(file_type)))
+
+    def copy_picture(self) -> None:
+        picture = self._picture(self._canvas.devicePixelRatioF())
+
+        def done(image: QImage) -> None:
+            QGuiApplication.clipboard().setImage(image)
+            self._session.told.emit("Copied the picture.")
+
+        self._session.jobs.start("copy", lambda _: QImage.fromData(picture.encode("png")), done)
+
+    def save_report(self, path: Path) -> None:
+        from wavegauge_viewer.reporting.writing import write_report
+
+        documents, state = self._session.stage.documents[:2], self._session.state
+        self._write(path, lambda: write_report(documents, path, state=state))
+
+    def save_perfetto(self, path: Path) -> None:
+        """The measured range if there is one."""
+        from wavegauge.export.perfetto import to_perfetto
+
+        document, span = self._session.document, self._session.scope.span_ticks
+        time_range = span and ":".join(str(max(ticks - document.origin_ticks, 0)) for ticks in span)
+        self._write(path, lambda: to_perfetto(document.trace, path, time_range=time_range))
+
+    def _write(self, path: Path, write: Callable[[], object]) -> None:
+        def work(progress: Callable[[str], None]) -> str:
+            progress(f"Writing {path.name}")
+            write()
+            return f"Wrote {path}"
+
+        self._session.jobs.start(f"write {path}", work, self._session.told.emit)
+
+
+def _write_bytes(path: Path, content: bytes) -> None:
+    with whole_output(path) as draft:
+        draft.write_bytes(content)
