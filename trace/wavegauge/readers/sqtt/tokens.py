@@ -221,6 +221,13 @@ def _scan_rdna(data: bytes, size: int, generation: int, table: bytes, found: Int
         last_time = time
         if kind == _SKIP:
             continue
+        if kind <= END and count < found.shape[1]:
+            # The commonest tokens by far, so they are spared the cost of calls.
+            low = window | (data[byte + 3] << 24 | data[byte + 4] << 32) >> (bit & 4)
+            found[0, count], found[1, count], found[3, count] = kind, time, 0
+            found[2, count] = low & ((1 << 4 * nibbles) - 1)
+            count += 1
+            continue
         low = _bits(data, bit, min(32, 4 * nibbles))
         high = _bits(data, bit + 32, 4 * nibbles - 32) if nibbles > 8 else 0
         if kind == _LONG_START:
