@@ -1,0 +1,98 @@
+"""How far to trust the report: diagnostics, and the basis of each figure."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from wavegauge.analysis.findings import SHARE_MEANINGS
+from wavegauge.analysis.ledger.pieces import BASES
+from wavegauge.analysis.wording import capitalised, percent, sentences
+from wavegauge_viewer.reporting.page import Block, Name, Part, Remark, Subheading, Table, left_out
+from wavegauge_viewer.reporting.privacy import public_diagnostic
+from wavegauge_viewer.reporting.run import Run, said_of
+from wavegauge_viewer.theme import SHARES
+from wavegauge_viewer.words import spaced
+
+_DIAGNOSTICS = 20
+_WARNINGS = 8
+_BASIS_MEANINGS = {
+    "measured": "From the start and end of every wave on the traced hardware.",
+    "sampled": "From readings of the resident waves, taken now and then.",
+    "counters": "From hardware counters: one mean for each dispatch, with no shape in time.",
+    "modelled": "From the launch and the GPU's limits alone: a best case, drawn hatched.",
+    "upper bound": "Modelled without the register counts, which the capture lacks. Shown with ≤.",
+    "none": "The capture lacks the GPU or the launch's sizes, so nothing can be said.",
+}
+
+
+def diagnostics(runs: Sequence[Run], *, keep_private: bool) -> Iterator[Block]:
+    clean = "Nothing was skipped, repaired or assumed in reading the capture."
+    yield from said_of(runs, lambda run: "" if run.document.diagnostics else clean)
+    for run in runs:
+        found = run.document.diagnostics
+        shown = [item if keep_private else public_diagnostic(item) for item in found[:_DIAGNOSTICS]]
+        rows = [[Name(item.code), f"{item.count:,}", item.message, item.remedy] for item in shown]
+        if rows and run.letter:
+            yield Subheading(f"Run {run.letter}")
+        if rows:
+            yield Table(["Code", "Count", "What was skipped, repaired or assumed", "Remedy"], rows, (1,))
+        yield from left_out(len(rows), len(found), "diagnostics", "explain")
+        if keep_private:
+            yield from _private(run)
+
+
+def _private(run: Run) -> Iterator[Block]:
+    capture = run.trace.capture
+    rows = [["Command", Name(capture.command)]] * bool(capture.command)
+    rows += [["Warning", Name(warning)] for warning in capture.log_warnings[:_WARNINGS]]
+    if rows:
+        yield Table(["Kind", "From the profiler's log"], rows)
+    yield from left_out(_WARNINGS, len(capture.log_warnings), "warnings", "counters --json")
+
+
+def basis(runs: Sequence[Run]) -> Iterator[Block]:
+    launched = [run for run in runs if len(run.trace.dispatches)]
+    if not launched:
+        return
+    parts = [_parts_by_basis(run) for run in launched]
+    rows = [
+        [name, *(percent(its[name]) for its in parts), meaning]
+        for name, meaning in _BASIS_MEANINGS.items()
+        if any(its[name] for its in parts)
+    ]
+    header = [
+        ("kernel time" if run.trace.has_times else "dispatches") + f" in {run.letter}" * bool(run.letter)
+        for run in launched
+    ]
+    yield Table(
+        ["Basis of occupancy", *map(capitalised, header), "Method"], rows, range(1, len(launched) + 1)
+    )
+    yield from said_of(runs, _origin)
+    present = np.max([run.ledger.shares.max(axis=0) for run in launched], axis=0) > 0
+    yield Table(
+        ["Share", "Slot time that was"],
+        [
+            [Part(spaced(name), SHARES[name]), SHARE_MEANINGS[name]]
+            for name, seen in zip(SHARES, present, strict=True)
+            if seen
+        ],
+    )
+    yield Remark(
+        "A finding's cost is idle time, or empty slots counted as time of the whole GPU. Costs rank "
+        "causes; they are not the time that a change would save. Times count from the capture's first record."
+    )
+
+
+def _origin(run: Run) -> str:
+    return sentences(
+        run.trace.simulated and "The run is simulated: no GPU ran it.",
+        run.trace.time_unit == "cycles" and "Times are in shader cycles, since no clock rate was recorded.",
+    )
+
+
+def _parts_by_basis(run: Run) -> dict[str, float]:
+    ledger = run.ledger
+    lacking = np.isnan(ledger.mean_waves_per_cu)
+    codes = np.where(lacking, len(BASES) + np.isnan(ledger.most_waves_per_cu), ledger.basis)
+    totals = np.bincount(codes, ledger.own_ticks, len(BASES) + 2)
+    return dict(zip((*BASES, "upper bound", "none"), (totals / totals.sum()).tolist(), strict=True))

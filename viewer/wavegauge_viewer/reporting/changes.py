@@ -1,0 +1,62 @@
+"""What changed between two runs, each change with its pictures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wavegauge.analysis.findings import summary
+from wavegauge.columns import MISSING
+from wavegauge_viewer.reporting import findings, views
+from wavegauge_viewer.reporting.page import Block, Card, Figure, Prose, Remark, Subheading, Table, left_out
+from wavegauge_viewer.reporting.run import Run, share_axis
+from wavegauge_viewer.scene import Scene
+from wavegauge_viewer.stage import Stage
+
+_IN_FULL = 5
+_LISTED = 20
+_ALIKE_RATIO = 3
+"""Past this, the shorter of two dispatches is too small to read on the longer one's axis."""
+
+
+def changes(
+    runs: Sequence[Run], found: list[dict[str, Any]], examples: Sequence[tuple[int, int]]
+) -> Iterator[Block]:
+    """`examples` has the dispatch in each run that a change is about."""
+    for rank, (change, rows) in enumerate(zip(found[:_IN_FULL], examples, strict=False), start=1):
+        blocks: list[Block] = [Prose(paragraph) for paragraph in change["text"].splitlines()]
+        blocks += _gaps(runs, change["cause"]) if change["kind"] == "idle" else _dispatches(runs, rows)
+        yield Card(rank, Prose(change["title"]), "", blocks)
+    smaller = [[str(rank), Prose(change["title"])] for rank, change in enumerate(found[:_LISTED], start=1)]
+    if smaller[_IN_FULL:]:
+        yield Table(["", "Smaller changes"], smaller[_IN_FULL:])
+    if not found:
+        yield "Nothing of note changed."
+    yield from left_out(_LISTED, len(found), "changes", "compare --all")
+
+
+def _gaps(runs: Sequence[Run], cause: str) -> list[Block]:
+    return [findings.gap_figure(run, row) for run in runs for row in run.document.gaps.largest(1, cause)]
+
+
+def _dispatches(runs: Sequence[Run], rows: tuple[int, int]) -> list[Block]:
+    present = [(run, row) for run, row in zip(runs, rows, strict=True) if row != MISSING]
+    apart = [block for run, row in present for block in findings.dispatch_figure(run, row)]
+    if len(present) < 2 or not share_axis(runs):
+        return apart
+    (a, row_a), (b, row_b) = present
+    shorter, longer = sorted(run.ledger.duration_ticks[row] for run, row in present)
+    anchor = a.document.anchor_of(row_a)
+    if longer > _ALIKE_RATIO * shorter or b.document.find(anchor) != row_b:
+        return [*apart, Remark("Each picture has its own time scale.")]
+    scene = Scene(Stage([a.document, b.document], anchor))
+    caption = " ".join(findings.about_dispatch(run, row) for run, row in present)
+    return [
+        Figure(views.of_dispatches(scene, rows), Prose(f"{caption} B is moved so that they start together."))
+    ]
+
+
+def each_run(runs: Sequence[Run]) -> Iterator[Block]:
+    for run in runs:
+        yield Subheading(f"{run.letter}: {run.name}")
+        yield Prose(summary(run.ledger, run.document.gaps))
+        if run.findings:
+            yield findings.ranking(run)

@@ -1,0 +1,81 @@
+"""The findings of one run, each with its picture."""
+
+import re
+from collections.abc import Iterator
+
+from wavegauge.analysis.findings import Finding
+from wavegauge.analysis.wording import percent, quoted
+from wavegauge.columns import MISSING
+from wavegauge_viewer.reporting import views
+from wavegauge_viewer.reporting.ledger import dispatch_bar, key_of
+from wavegauge_viewer.reporting.page import Bar, Block, Card, Figure, Part, Prose, Remark, Table, left_out
+from wavegauge_viewer.reporting.run import Run
+from wavegauge_viewer.theme import GAP_CAUSES, SHARES
+
+_IN_FULL = 6
+_LEAST_FOR_RANKING = 3
+_CAPTURE_COMMAND = re.compile(r"(?<!`)\b(?:rocprofv3|nsys profile) --[^`]*? \./app\b")
+
+
+def findings(run: Run) -> Iterator[Block]:
+    ranked = [finding for finding in run.findings if finding.kind != "note"]
+    if len(ranked) >= _LEAST_FOR_RANKING:
+        yield ranking(run)
+    for rank, finding in enumerate(ranked[:_IN_FULL], start=1):
+        yield _card(run, finding, rank)
+    yield from (_card(run, finding, None) for finding in run.findings if finding.kind == "note")
+    yield from left_out(_IN_FULL, len(ranked), "findings in full", "explain --all")
+
+
+def ranking(run: Run) -> Table:
+    rows = []
+    for rank, finding in enumerate(run.findings, start=1):
+        share, colours = finding.cost_share, GAP_CAUSES if finding.kind == "idle" else SHARES
+        cost: list[str | Bar] = ["", "", ""]
+        if share is not None:
+            bar = Bar([Part(finding.cause, colours[finding.cause], share)])
+            cost = [run.time(finding.cost_ticks or 0), percent(share), bar]
+        rows.append(["Note" if share is None else str(rank), Prose(finding.title), *cost])
+    return Table(["", "Finding", "Cost", "Share", ""], rows, numeric=(2, 3))
+
+
+def _card(run: Run, finding: Finding, rank: int | None) -> Card:
+    cost = "" if finding.cost_share is None else percent(finding.cost_share)
+    if finding.cost_ticks is not None:
+        cost = f"{run.time(finding.cost_ticks)} ({cost})"
+    tag = ", ".join(filter(None, [cost and f"costs {cost}", finding.basis]))
+    if finding.gap is None:
+        shown = dispatch_figure(run, finding.dispatch, (finding.start_ticks, finding.end_ticks))
+    else:
+        shown = [gap_figure(run, finding.gap)]
+    advice = Prose(_CAPTURE_COMMAND.sub(r"`\g<0>`", finding.advice))
+    return Card(
+        rank, Prose(finding.title), tag, [Prose(finding.text), Prose(finding.evidence), *shown], advice
+    )
+
+
+def dispatch_figure(run: Run, row: int, part_ticks: tuple[int, int] | None = None) -> list[Block]:
+    """`part_ticks` is the stretch of it to frame. Without times, a bar stands in for the picture."""
+    caption, table = about_dispatch(run, row), run.trace.dispatches
+    if not run.has_timeline:
+        bar = dispatch_bar(run, row)
+        return [Remark(f"{caption} The bar divides its slot time."), bar, key_of([bar])]
+    if part_ticks is None or part_ticks == (table.start_ticks[row], table.end_ticks[row]):
+        return [Figure(views.of_dispatches(run.scene, [row]), Prose(caption))]
+    start, end = (float(ticks - run.document.origin_ticks) for ticks in part_ticks)
+    caption += f" The finding is about the marked {run.time(end - start)}."
+    return [Figure(views.of_dispatches(run.scene, [row], marked=(start, end)), Prose(caption))]
+
+
+def about_dispatch(run: Run, row: int) -> str:
+    table = run.trace.dispatches
+    label = quoted(run.ledger.kernel_labels[run.ledger.kernel_row[row]])
+    which = label if table.id[row] == MISSING else f"Dispatch {table.id[row]}, {label}"
+    length = f", which takes {run.time(run.ledger.duration_ticks[row])}" if run.has_timeline else ""
+    return f"{run.prefix}{which}{length}."
+
+
+def gap_figure(run: Run, row: int) -> Figure:
+    gaps = run.document.gaps
+    length, start = run.time(gaps.duration_ticks[row]), run.moment(int(gaps.start_ticks[row]))
+    return Figure(views.of_gap(run.scene, row), f"{run.prefix}The gap of {length} that starts at {start}.")

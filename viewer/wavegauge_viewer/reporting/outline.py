@@ -1,0 +1,97 @@
+"""The sections of a report, in order."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from wavegauge.analysis.compare import compare, match_dispatches
+from wavegauge.analysis.compare.sides import Side
+from wavegauge.analysis.findings import summary
+from wavegauge.analysis.wording import listed, percent
+from wavegauge.columns import MISSING
+from wavegauge_viewer.document import Document
+from wavegauge_viewer.reporting import caveats, changes, counters, findings, ledger, timeline
+from wavegauge_viewer.reporting.page import Block, Name, Page, Prose, Quote, Section, Table
+from wavegauge_viewer.reporting.privacy import public_document
+from wavegauge_viewer.reporting.run import Run
+from wavegauge_viewer.state import ViewState
+from wavegauge_viewer.words import gpu_name
+
+
+def outline(
+    documents: Sequence[Document],
+    state: ViewState | None,
+    title: str | None,
+    notes: Sequence[str],
+    *,
+    keep_private: bool,
+) -> Page:
+    """A section with nothing to say is left out."""
+    runs = tuple(
+        Run(document if keep_private else public_document(document), letter * (len(documents) > 1))
+        for document, letter in zip(documents, "AB", strict=False)
+    )
+    for run in runs:
+        run.document.analyse()
+    first = runs[0]
+    contents: dict[str, Iterable[Block]]
+    if len(runs) == 1:
+        opening, kernels = summary(first.ledger, first.document.gaps), ledger.of_run(first)
+        contents = {"Findings": findings.findings(first)}
+    else:
+        result, examples = comparison(runs)
+        opening, kernels = result["summary"], ledger.of_comparison(runs, result["kernels"])
+        contents = {
+            "What changed": changes.changes(runs, result["findings"], examples),
+            "Each run by itself": changes.each_run(runs),
+        }
+    contents |= {
+        "Saved view": () if state is None else timeline.saved_view(runs, state),
+        "Timeline": timeline.timeline(runs),
+        "Kernels": kernels,
+        "Gaps": timeline.gaps(runs),
+        "Counters": counters.counters(runs),
+        "Packets": counters.packet_logs(runs),
+        "Diagnostics": caveats.diagnostics(runs, keep_private=keep_private),
+        "Basis of the figures": caveats.basis(runs),
+    }
+    return Page(
+        title or " → ".join(run.name for run in runs),
+        [Prose(opening), _facts(runs), *(Quote(note) for note in notes if note.strip())],
+        [Section(name, blocks) for name, content in contents.items() if (blocks := list(content))],
+    )
+
+
+def comparison(runs: Sequence[Run]) -> tuple[dict[str, Any], list[tuple[int, int]]]:
+    a, b = (run.trace for run in runs)
+    result, sides = compare(a, b), Side.both(a, b, match_dispatches(a, b))
+    examples = {
+        side.trace.dispatches.kernel[row]: (int(sides[0].example[kernel]), int(sides[1].example[kernel]))
+        for side in sides
+        for kernel, row in enumerate(side.example)
+        if row != MISSING
+    }
+    return result, [examples.get(change["kernel"], (MISSING, MISSING)) for change in result["findings"]]
+
+
+def _facts(runs: Sequence[Run]) -> Table:
+    rows = []
+    for run in runs:
+        trace, gaps = run.trace, run.document.gaps
+        names = Counter(map(gpu_name, trace.devices))
+        gpus = [f"{count} × {name}" if count > 1 else name for name, count in names.most_common(3)]
+        timed = run.has_timeline and len(trace.dispatches) > 0
+        own_gaps = timed and gaps.span_ticks > 0 and not trace.capture.counter_run
+        rows.append(
+            [
+                *filter(None, [run.letter]),
+                Name(run.name),
+                listed(gpus + ["others"] * (len(names) > 3)) or "–",
+                "simulated" if trace.simulated else trace.format,
+                f"{len(trace.dispatches):,}",
+                run.time(run.ledger.duration_ticks.sum()) if timed else "–",
+                percent(gaps.idle_ticks / gaps.span_ticks) if own_gaps else "–",
+            ]
+        )
+    header = [*["Run"] * (len(runs) > 1), "Capture", "GPU", "Format", "Dispatches", "In kernels", "Idle"]
+    return Table(header, rows, range(len(header) - 3, len(header)))

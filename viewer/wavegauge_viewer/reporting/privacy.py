@@ -1,0 +1,63 @@
+"""Takes paths and host names out of a trace before anything is said or drawn about it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from wavegauge.columns import Labels
+from wavegauge.model import Diagnostic, tables_of
+from wavegauge_viewer.document import Document
+
+_FOLDERS = re.compile(
+    r"""(?: (?<![\w./\\…])(?:[a-z]{2,9}://[^\s/]*|~)?/(?=\.?[^\W\d]|\d+/)  # /home, file:///home, ~/work
+          | (?<!\w)[A-Za-z]:[\\/] | (?<![\w\\])\\\\(?=\w) )                # C:\Users, \\server
+        (?: [^\s/\\"'<>|,;:()]{1,255} (?:[ ][^\s/\\"'<>|,;:()]{1,40})? [/\\] )+
+    """,
+    re.VERBOSE,
+)
+# PyTorch names its files HOST_PID.TIME.pt.trace.json.
+_HOST = re.compile(r"(?<![\w.-])[\w.-]+_(?=\d+\.\d+\.pt\.trace\.json)")
+
+
+def public_text(text: str) -> str:
+    """An absolute path keeps only its last part."""
+    if "/" in text or "\\" in text:
+        text = _FOLDERS.sub("…/", text)
+    return _HOST.sub("…", text) if ".pt.trace.json" in text else text
+
+
+def public_diagnostic(item: Diagnostic) -> Diagnostic:
+    return replace(item, message=public_text(item.message), remedy=public_text(item.remedy))
+
+
+def public_document(document: Document) -> Document:
+    """The same document, unless a name in it is private: names reach the pictures too."""
+    trace = document.trace
+    changes: dict[str, Any] = {}
+    for name, table in tables_of(trace).items():
+        columns = {
+            key: Labels(column.codes, names)
+            for key, column in table.columns().items()
+            if isinstance(column, Labels) and (names := _public_names(column.names)) != column.names
+        }
+        if columns:
+            changes[name] = replace(table, **columns)
+    devices = tuple(
+        replace(d, name=public_text(d.name), process=public_text(d.process)) for d in trace.devices
+    )
+    if not changes and (public_text(trace.name), devices) == (trace.name, trace.devices):
+        return document
+    return Document(replace(trace, name=public_text(trace.name), devices=devices, **changes))
+
+
+def _public_names(names: Sequence[str]) -> tuple[str, ...]:
+    """Names that differed only in their folders stay distinct."""
+    taken, public = set(names), []
+    for number, name in enumerate(names):
+        text = public_text(name)
+        if text != name and text in taken:
+            text += f" [{number}]"
+        taken.add(text)
+        public.append(text)
+    return tuple(public)

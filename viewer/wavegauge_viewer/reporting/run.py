@@ -1,0 +1,68 @@
+"""One run, as the sections of a report see it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from wavegauge.analysis.findings import Finding, findings
+from wavegauge.analysis.ledger.accounts import Ledger
+from wavegauge.model import Trace
+from wavegauge.times import format_exact, format_ticks
+from wavegauge_viewer.document import Document
+from wavegauge_viewer.scene import Scene
+from wavegauge_viewer.stage import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    document: Document
+    letter: str
+    """A or B; empty outside a comparison."""
+
+    @property
+    def trace(self) -> Trace:
+        return self.document.trace
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.document.analyse().ledger
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(self.ledger, self.document.gaps)
+
+    @cached_property
+    def scene(self) -> Scene:
+        return Scene(Stage([self.document]))
+
+    @property
+    def name(self) -> str:
+        return self.trace.name or "trace"
+
+    @property
+    def has_timeline(self) -> bool:
+        return self.trace.has_times and self.trace.span_ticks[0] < self.trace.span_ticks[1]
+
+    @property
+    def prefix(self) -> str:
+        """Opens a caption or a sentence."""
+        return f"Run {self.letter}: " if self.letter else ""
+
+    def time(self, ticks: float) -> str:
+        return format_ticks(ticks, self.trace.time_unit) if self.trace.has_times else "–"
+
+    def moment(self, ticks: int) -> str:
+        """As the rulers and `--range` count."""
+        return format_exact(ticks - self.document.origin_ticks, self.trace.time_unit)
+
+
+def share_axis(runs: Sequence[Run]) -> bool:
+    return all(run.has_timeline and run.trace.time_unit == runs[0].trace.time_unit for run in runs)
+
+
+def said_of(runs: Sequence[Run], sentence: Callable[[Run], str]) -> list[str]:
+    """A sentence about each run that has one; once, if it is the same for both."""
+    said = [sentence(run) for run in runs]
+    if len(said) > 1 and len(set(said)) == 1:
+        return [f"Both runs: {said[0]}"] if said[0] else []
+    return [run.prefix + text for run, text in zip(runs, said, strict=True) if text]

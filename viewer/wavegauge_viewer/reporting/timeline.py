@@ -1,0 +1,132 @@
+"""The whole timeline, its gaps, and the view that the user saved."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from wavegauge.analysis.gaps import CAUSES, meaning
+from wavegauge.analysis.wording import capitalised, counted, percent, sentences
+from wavegauge_viewer.reporting import views
+from wavegauge_viewer.reporting.page import (
+    Bar,
+    Block,
+    Figure,
+    Part,
+    Quote,
+    Remark,
+    Subheading,
+    Table,
+    left_out,
+)
+from wavegauge_viewer.reporting.run import Run, said_of, share_axis
+from wavegauge_viewer.scene import Scene
+from wavegauge_viewer.stage import Stage
+from wavegauge_viewer.state import ViewState
+from wavegauge_viewer.theme import GAP_CAUSES
+from wavegauge_viewer.words import spaced
+
+_GAPS = 6
+_BOOKMARK_PICTURES = 8
+_BOOKMARKS = 30
+_NOTE_CHARACTERS = 2000
+_MOSTLY_IDLE = 0.5
+
+
+def timeline(runs: Sequence[Run]) -> Iterator[Block]:
+    together = len(runs) > 1 and share_axis(runs)
+    if together:
+        caption = "Both runs on one axis. B is moved so that their first shared kernel starts together."
+        yield Figure(views.of_timeline(Scene(Stage([run.document for run in runs]))), caption)
+    for run in runs:
+        gaps, (start, end) = run.document.gaps, run.trace.span_ticks
+        if not run.has_timeline:
+            yield f"{run.prefix}This capture has no times, so it has no timeline and no gaps."
+            continue
+        if not together:
+            yield Figure(
+                views.of_timeline(run.scene), f"{run.prefix}The whole capture: {run.time(end - start)}."
+            )
+        if len(run.trace.dispatches) and gaps.span_ticks - gaps.idle_ticks < _MOSTLY_IDLE * (end - start):
+            caption = f"{run.prefix}With long idle stretches squeezed; the ruler marks where."
+            yield Figure(views.of_timeline(run.scene, squeezed=True), caption)
+        yield from left_out(views.MOST_DEVICES, len(run.trace.devices), "GPUs", "shot")
+
+
+def gaps(runs: Sequence[Run]) -> Iterator[Block]:
+    yield from said_of(runs, _idle_sentence)
+    if idle := [run for run in runs if len(run.document.gaps)]:
+        yield _causes(idle)
+    for run in idle:
+        yield Subheading("The longest gaps" + f" in {run.letter}" * bool(run.letter))
+        yield _longest(run)
+        yield from left_out(_GAPS, len(run.document.gaps), "gaps", "gaps --csv")
+
+
+def _idle_sentence(run: Run) -> str:
+    found = run.document.gaps
+    if not run.has_timeline or not len(run.trace.dispatches):
+        return ""
+    if not len(found):
+        return "The GPU is never idle between its first kernel and its last."
+    return sentences(
+        f"The GPU runs no kernel for {run.time(found.idle_ticks)}, in {counted(len(found), 'gap')}: "
+        f"{percent(found.idle_ticks / found.span_ticks)} of the time from first kernel to last.",
+        len(run.trace.devices) > 1 and "Times are added up over the GPUs.",
+        run.trace.capture.counter_run
+        and "This run collected counters, so its gaps say little about the program.",
+    )
+
+
+def _cause(name: str) -> Part:
+    return Part(spaced(name), GAP_CAUSES[name])
+
+
+def _causes(runs: Sequence[Run]) -> Table:
+    totals = [run.document.gaps.totals_ticks for run in runs]
+    rows = []
+    for name in sorted(CAUSES, key=lambda name: -max(its[name] for its in totals)):
+        for run, its in zip(runs, totals, strict=True) if any(its[name] for its in totals) else ():
+            share = its[name] / run.document.gaps.idle_ticks
+            label = [_cause(name), capitalised(meaning(name))] if run is runs[0] else ["", ""]
+            bar = Bar([Part(spaced(name), GAP_CAUSES[name], share)])
+            rows.append([*label, *filter(None, [run.letter]), run.time(its[name]), percent(share), bar])
+    header = ["Cause", "Meaning", *["Run"] * bool(runs[0].letter), "Idle", "Share", ""]
+    return Table(header, rows, numeric=(len(header) - 3, len(header) - 2))
+
+
+def _longest(run: Run) -> Table:
+    found, rows = run.document.gaps, []
+    for row in found.largest(_GAPS):
+        device = run.trace.devices[found.device[row]]
+        where = ", ".join(filter(None, [device.process, f"GPU {device.id}: "])) * (len(run.trace.devices) > 1)
+        times = [run.moment(int(found.start_ticks[row])), run.time(found.duration_ticks[row])]
+        rows.append([*times, _cause(CAUSES[found.cause[row]]), where + found.evidence(row)])
+    return Table(["At", "Length", "Cause", "Evidence"], rows, numeric=(0, 1))
+
+
+def saved_view(runs: Sequence[Run], state: ViewState) -> Iterator[Block]:
+    first = runs[0]
+    if not first.has_timeline:
+        yield f"{first.prefix}This capture has no times, so the view cannot be drawn."
+        return
+    documents = [run.document for run in (runs if share_axis(runs) else runs[:1])]
+    if state.selection and state.selection.run >= len(documents):
+        state = replace(state, selection=None)
+    scene = Scene(Stage(documents, state.align_on))
+    yield Figure(views.of_state(scene, state), "The view as it was saved.")
+    for number, mark in enumerate(state.bookmarks[:_BOOKMARKS], start=1):
+        start, end = mark.range_ticks
+        place = f"{first.time(end - start)}, starting at {first.time(start)}"
+        yield Subheading(f"Bookmark {number}: {place}")
+        if mark.note.strip():
+            yield Quote(mark.note[:_NOTE_CHARACTERS] + "…" * (len(mark.note) > _NOTE_CHARACTERS))
+        if start > scene.stage.whole[1] or end < scene.stage.whole[0]:
+            yield Remark("It lies outside this capture.")
+        elif number <= _BOOKMARK_PICTURES:
+            framed = replace(state, range_ticks=scene.stage.framing(mark.range_ticks), bookmarks=(mark,))
+            yield Figure(views.of_state(scene, framed), "The saved view's lanes, around this bookmark.")
+    if len(state.bookmarks) > _BOOKMARK_PICTURES:
+        yield Remark(
+            f"Of {len(state.bookmarks):,} bookmarks, the first {_BOOKMARK_PICTURES} are drawn "
+            f"and at most {_BOOKMARKS} listed."
+        )

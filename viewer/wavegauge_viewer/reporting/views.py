@@ -1,0 +1,111 @@
+"""The pictures of a report: where each looks, and which lanes it keeps."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from wavegauge_viewer.charts import Chart
+from wavegauge_viewer.lanes.bars import BarLane
+from wavegauge_viewer.lanes.base import Lane
+from wavegauge_viewer.lanes.heat import HeatLane
+from wavegauge_viewer.lanes.notes import Notice
+from wavegauge_viewer.picture import Picture
+from wavegauge_viewer.scene import Scene
+from wavegauge_viewer.state import LaneKind, Range, Selection, ViewState
+
+WIDTH_PX = 900
+MOST_DEVICES = 4
+_MOST_HEIGHT_PX = 1200
+_OCCUPANCY_PX = 104
+_HEAT_PX = 190
+_CLOSE_MARGIN = 2
+_RECORDED = ("measured", "sampled")
+_OF_DISPATCH: tuple[LaneKind, ...] = ("queues", "occupancy", "cus")
+_OF_GAP: tuple[LaneKind, ...] = ("host", "queues", "copies", "events", "idle")
+
+
+class _Excerpt(Scene):
+    """Some of a scene's lanes, without indexing them again."""
+
+    def __init__(self, whole: Scene, keep: Callable[[Lane], bool]) -> None:
+        vars(self).update(vars(whole))
+        self._keep = keep
+
+    def lanes(self, state: ViewState) -> list[Lane]:
+        return [lane for lane in super().lanes(state) if self._keep(lane)]
+
+
+def of_dispatches(scene: Scene, rows: Sequence[int], marked: Range | None = None) -> Picture:
+    """One dispatch in each run of the scene, with its empty slots coloured by cause."""
+    stage = scene.stage
+    ranges = [stage.range_of(Selection("dispatches", run, row)) for run, row in enumerate(rows)]
+    pairs = list(zip(stage.documents, rows, strict=True))
+    start, end = stage.framing((min(map(min, ranges)), max(map(max, ranges))), 0.12)
+    # A marked stretch is seen best within its dispatch, unless it would be lost there.
+    close = stage.framing(marked, _CLOSE_MARGIN) if marked else (start, end)
+    state = ViewState(
+        range_ticks=(max(start, close[0]), min(end, close[1])),
+        measured_ticks=marked,
+        selection=Selection("dispatches", len(rows) - 1, rows[-1]),
+        show_causes=True,
+    )
+    devices = [{int(document.trace.dispatches.device[row])} for document, row in pairs]
+    # A modelled heat map says no more than the occupancy lane above it.
+    recorded = all(document.analyse().ledger.basis[row] < len(_RECORDED) for document, row in pairs)
+    return _of_lanes(scene, state, _OF_DISPATCH if recorded else _OF_DISPATCH[:2], devices)
+
+
+def of_gap(scene: Scene, row: int) -> Picture:
+    selection = Selection("gaps", 0, row)
+    state = ViewState(
+        range_ticks=scene.stage.framing(scene.stage.range_of(selection), 0.3), selection=selection
+    )
+    return _of_lanes(scene, state, _OF_GAP, [{int(scene.stage.documents[0].gaps.device[row])}])
+
+
+def of_timeline(scene: Scene, *, squeezed: bool = False) -> Picture:
+    kinds = _OF_DISPATCH if squeezed else (*_OF_GAP, *_OF_DISPATCH)
+    devices = [range(MOST_DEVICES)] * len(scene.stage.documents)
+    return _of_lanes(scene, ViewState(squeeze_idle=squeezed), kinds, devices)
+
+
+def of_chart(scene: Scene, chart: Chart) -> Picture:
+    return Picture(_Excerpt(scene, lambda _: False), ViewState(), WIDTH_PX, title="", charts=[chart])
+
+
+def of_state(scene: Scene, state: ViewState) -> Picture:
+    """Very tall views are shrunk to about a printed page."""
+    fixed = dict(state.heights_px)
+    needed_px = sum(
+        max(lane.natural_height_px(state), fixed.get(lane.key, 0)) + lane.extra_height_px(state)
+        for lane in scene.lanes(state)
+        if not lane.is_folded(state)
+    )
+    height_px = _MOST_HEIGHT_PX if needed_px > _MOST_HEIGHT_PX else None
+    return Picture(scene, replace(state, theme="light"), WIDTH_PX, height_px, title="")
+
+
+def _of_lanes(
+    scene: Scene, state: ViewState, kinds: Collection[LaneKind], devices: Sequence[Collection[int]]
+) -> Picture:
+    """`devices` has those to keep of each run. Lanes with nothing in view are left out."""
+    shown = np.array(state.range_ticks or scene.stage.whole).round().astype(np.int64)
+
+    def keep(lane: Lane) -> bool:
+        if lane.kind not in (*kinds, "headings") or lane.device not in (None, *devices[lane.run]):
+            return False
+        if isinstance(lane, BarLane):
+            return any(row.under(shown + scene.stage.zero_ticks(lane.run))[0] >= 0 for row in lane.rows)
+        if isinstance(lane, HeatLane):
+            return lane.occupancy.basis in _RECORDED
+        return not isinstance(lane, Notice)
+
+    excerpt = _Excerpt(scene, keep)
+    lanes = excerpt.lanes(state)
+    state = replace(state, toggled=frozenset(lane.key for lane in lanes if lane.starts_folded))
+    room_px = {"occupancy": _OCCUPANCY_PX, "cus": _HEAT_PX}
+    heights = [
+        (lane.key, lane.grown_height_px(state, room_px[lane.kind])) for lane in lanes if lane.kind in room_px
+    ]
+    return of_state(excerpt, replace(state, heights_px=tuple(heights)))
