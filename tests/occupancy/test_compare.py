@@ -5,7 +5,9 @@ import pytest
 from ledger_traces import launches
 from support import data
 from wavegauge import WavegaugeError, load
-from wavegauge.analysis.compare import compare, match_dispatches
+from wavegauge.analysis.compare import compare, comparison, match_dispatches
+from wavegauge.analysis.gaps import find_gaps
+from wavegauge.analysis.ledger.accounts import ledger
 from wavegauge.model import Samples, Trace
 
 
@@ -63,6 +65,11 @@ def test_kernels_of_one_run_only_are_listed():
         ("old", -50, True, False),
         ("f", 0, True, True),
     ]
+
+
+def test_each_finding_names_the_dispatches_that_it_is_about():
+    a, b = run(("f", 100), ("f", 100)), run(("new", 50), ("f", 100), ("f", 900))
+    assert comparison((ledger(a), ledger(b)), (find_gaps(a), find_gaps(b)))[1] == [(1, 2), (-1, 0)]
 
 
 def test_a_model_is_not_set_against_a_sample():

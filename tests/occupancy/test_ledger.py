@@ -252,6 +252,20 @@ def test_kernels_are_weighted_by_time_whatever_their_spelling():
     assert (kernel["mean_waves_per_cu"], shares(kernel)) == (20, {"used": 0.625, "grid": 0.375})
 
 
+def test_kernels_of_some_dispatches():
+    rows = (
+        {},
+        {"kernel": "g", "start_ticks": 100, "end_ticks": 900},
+        {"workgroups": 8, "start_ticks": 900, "end_ticks": 950},
+    )
+    found = ledger(launches(*rows)).kernels_of(np.array([2]))
+    assert (found.name.tolist(), found.mean_waves_per_cu.tolist(), found.longest.tolist()) == (
+        ["k"],
+        [16],
+        [2],
+    )
+
+
 def test_the_ledger_over_time():
     trace = launches(
         {"workgroups": 12, "vgprs": 128}, {"workgroups": 2, "start_ticks": 150, "end_ticks": 200}

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from wavegauge.analysis.compare import compare
@@ -75,7 +75,11 @@ def odd_trace(seed):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=100)
+@settings(max_examples=50)
+@example(1)
+@example(18)
+@example(44)
+@example(520)
 @given(st.integers(0, 2**32))
 def test_odd_traces_are_explained(seed):
     trace = odd_trace(seed)

@@ -159,7 +159,7 @@ def arithmetic(target: Target, kernel: Kernel, limiter: str) -> str:
         else (kernel.sgprs, need.sgprs_per_wave, need.simd_sgprs, target.sgpr_granule)
     )
     taken = resource_text(target, kernel, limiter)
-    if limiter == "vgprs" and kernel.agprs > 0 and target.agprs_share_file:
+    if limiter == "vgprs" and min(kernel.vgprs, kernel.agprs) > 0 and target.agprs_share_file:
         taken = f"{kernel.vgprs} VGPRs and {kernel.agprs} AGPRs"
         asked = kernel.vgprs + kernel.agprs
     rounding = f" take {each} (in steps of {granule})" if each != asked else ""

@@ -1,6 +1,6 @@
 """What changed between two runs, and through which share or cause."""
 
 from wavegauge.analysis.compare.matching import Pairs, match_dispatches
-from wavegauge.analysis.compare.report import compare
+from wavegauge.analysis.compare.report import compare, comparison
 
-__all__ = ["Pairs", "compare", "match_dispatches"]
+__all__ = ["Pairs", "compare", "comparison", "match_dispatches"]

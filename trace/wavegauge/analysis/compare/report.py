@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from wavegauge.analysis.ceiling import LIMITERS
 from wavegauge.analysis.compare.matching import match_dispatches
 from wavegauge.analysis.compare.reasons import NOTABLE_CHANGE, KernelChange, changed
 from wavegauge.analysis.compare.sides import Side
-from wavegauge.analysis.gaps import CAUSES, meaning
+from wavegauge.analysis.gaps import CAUSES, Gaps, find_gaps, meaning
+from wavegauge.analysis.ledger.accounts import Ledger, ledger
 from wavegauge.analysis.ledger.pieces import BASES, SHARES, Share
 from wavegauge.analysis.wording import counted, percent, quoted, sentences
 from wavegauge.columns import MISSING
@@ -31,18 +32,41 @@ def compare(
     `regressions` lists what passes a threshold: `threshold` is a percentage of more time, and
     `occupancy_threshold` a fall in used slot time, in percentage points.
     """
-    pairs = match_dispatches(a, b)
-    runs = _Runs(*Side.both(a, b, pairs))
-    findings = sorted([*runs.kernel_findings(), *runs.idle_findings()], key=lambda pair: -pair[0])
-    return {
+    ledgers, gaps = (ledger(a), ledger(b)), (find_gaps(a), find_gaps(b))
+    return comparison(ledgers, gaps, threshold=threshold, occupancy_threshold=occupancy_threshold)[0]
+
+
+def comparison(
+    ledgers: tuple[Ledger, Ledger],
+    gaps: tuple[Gaps, Gaps],
+    *,
+    threshold: float | None = None,
+    occupancy_threshold: float | None = None,
+) -> tuple[dict[str, Any], list[tuple[int, int]]]:
+    """The result of `compare`, and for each finding the dispatch rows in A and B that its text is about.
+
+    A row is `MISSING` where a run lacks the kernel, and in findings about idle time.
+    """
+    pairs = match_dispatches(ledgers[0].trace, ledgers[1].trace)
+    runs = _Runs(*Side.both(ledgers, gaps, pairs))
+    findings = sorted([*runs.kernel_findings(), *runs.idle_findings()], key=lambda found: -found.weight)
+    result = {
         "summary": runs.summary(len(pairs.rows_a), found_changes=bool(findings)),
         "a": _run_record(runs.a),
         "b": _run_record(runs.b),
         "matched_dispatches": len(pairs.rows_a),
-        "findings": [finding for _, finding in findings],
+        "findings": [found.record for found in findings],
         "kernels": [runs.kernel_record(kernel) for kernel in runs.order],
         "regressions": [*runs.slower_than(threshold), *runs.emptier_than(occupancy_threshold)],
     }
+    return result, [found.rows for found in findings]
+
+
+class _Found(NamedTuple):
+    weight: float
+    """The time, or the slot time, that changed."""
+    record: dict[str, Any]
+    rows: tuple[int, int] = (MISSING, MISSING)
 
 
 class _Runs:
@@ -88,18 +112,19 @@ class _Runs:
             not found_changes and f"No kernel or cause of note changed by {percent(NOTABLE_CHANGE)} or more.",
         )
 
-    def kernel_findings(self) -> Iterator[tuple[float, dict[str, Any]]]:
-        """Each with its weight: the part of the kernel time, or of the slot time, that changed."""
+    def kernel_findings(self) -> Iterator[_Found]:
         total = max(self.a.kernel_ticks, self.b.kernel_ticks, 1)
         for kernel in self.notable:
             weight, change = abs(self.change_ticks[kernel]), self.changes.get(kernel)
+            rows = int(self.a.example[kernel]), int(self.b.example[kernel])
             if change is None:
-                yield max(weight, self.parts[kernel]), self._lone_kernel(kernel)
+                yield _Found(max(weight, self.parts[kernel]), self._lone_kernel(kernel), rows)
             elif change.time_moved or change.occupancy_moved:
                 moved = abs(change.moved[Share.USED]) * change.occupancy_moved * self.parts[kernel] * total
                 cause = None if change.cause is None else SHARES[change.cause]
                 record = self._finding(change.title(), change.paragraphs(), self.change_ticks[kernel], cause)
-                yield max(weight, moved), record | {"kind": "kernel", "kernel": self._name(kernel)[0]}
+                record |= {"kind": "kernel", "kernel": self._name(kernel)[0]}
+                yield _Found(max(weight, moved), record, rows)
 
     def _lone_kernel(self, kernel: int) -> dict[str, Any]:
         side, run = (self.b, "B") if self.b.dispatches[kernel] else (self.a, "A")
@@ -110,7 +135,7 @@ class _Runs:
         record = self._finding(title, [], self.change_ticks[kernel], None)
         return record | {"kind": "kernel", "kernel": name}
 
-    def idle_findings(self) -> Iterator[tuple[float, dict[str, Any]]]:
+    def idle_findings(self) -> Iterator[_Found]:
         a, b = self.a.gaps, self.b.gaps
         for index, cause in enumerate(CAUSES if self.with_gaps else ()):
             before, after = a.totals_ticks[cause], b.totals_ticks[cause]
@@ -125,7 +150,7 @@ class _Runs:
             )
             title = f"Idle time through {cause} {self.from_to(before, after)}"
             record = self._finding(title, [text], after - before, cause)
-            yield abs(after - before), record | {"kind": "idle", "kernel": None}
+            yield _Found(abs(after - before), record | {"kind": "idle", "kernel": None})
 
     def _finding(self, title: str, paragraphs: list[str], ticks: float, cause: str | None) -> dict[str, Any]:
         change = time_keys(self.unit, change=int(ticks) if self.timed else None)

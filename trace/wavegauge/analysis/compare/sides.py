@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from wavegauge.analysis.compare.matching import Pairs
-from wavegauge.analysis.gaps import Gaps, find_gaps
-from wavegauge.analysis.ledger.accounts import Ledger, ledger
+from wavegauge.analysis.gaps import Gaps
+from wavegauge.analysis.ledger.accounts import Ledger
 from wavegauge.analysis.ledger.pieces import Share, sums_by
 from wavegauge.columns import MISSING, Bools, Floats, Ints
 from wavegauge.model import Trace
@@ -42,8 +42,8 @@ class Side:
         return self.trace.has_times and not self.trace.capture.counter_run
 
     @classmethod
-    def both(cls, a: Trace, b: Trace, pairs: Pairs) -> tuple[Self, Self]:
-        first, second = ledger(a), ledger(b)
+    def both(cls, ledgers: tuple[Ledger, Ledger], gaps: tuple[Gaps, Gaps], pairs: Pairs) -> tuple[Self, Self]:
+        first, second = ledgers
         kernels = pairs.kernels_a[pairs.rows_a]
         judged = _like_for_like(first, second, pairs)
         weight = first.weights[pairs.rows_a] + second.weights[pairs.rows_b]
@@ -53,12 +53,14 @@ class Side:
         chosen = np.full(pairs.kernel_count, MISSING)
         chosen[kernels[order]] = order
         return (
-            cls._of(first, pairs.kernels_a, pairs.rows_a, judged, chosen),
-            cls._of(second, pairs.kernels_b, pairs.rows_b, judged, chosen),
+            cls._of(first, gaps[0], pairs.kernels_a, pairs.rows_a, judged, chosen),
+            cls._of(second, gaps[1], pairs.kernels_b, pairs.rows_b, judged, chosen),
         )
 
     @classmethod
-    def _of(cls, accounts: Ledger, kernels: Ints, paired: Ints, judged: Bools, chosen: Ints) -> Self:
+    def _of(
+        cls, accounts: Ledger, gaps: Gaps, kernels: Ints, paired: Ints, judged: Bools, chosen: Ints
+    ) -> Self:
         count = len(chosen)
         alone = np.flatnonzero(chosen[kernels] == MISSING)
         rows = np.concatenate([paired[judged], alone])
@@ -69,7 +71,7 @@ class Side:
         example[kernels[alone]] = alone
         return cls(
             ledger=accounts,
-            gaps=find_gaps(accounts.trace),
+            gaps=gaps,
             dispatches=np.bincount(kernels, minlength=count),
             duration_ticks=sums_by(kernels, accounts.duration_ticks, count),
             paired_ticks=sums_by(kernels[paired], accounts.duration_ticks[paired], count),
