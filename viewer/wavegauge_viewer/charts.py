@@ -124,8 +124,8 @@ class ChannelMap(Chart):
             text = f"Outlying channels{where} (and in how many metrics): {listed(named + more)}."
         if low != high:
             text += (
-                f" Least even: {self._table.metrics[self._metrics[row]]}, from {figure(self._values[row, low])} "
-                f"on channel {low} to {figure(self._values[row, high])} on channel {high}."
+                f" Least even: {self._table.metrics[self._metrics[row]]}, "
+                f"from {figure(self._values[row, low])} on channel {low} to {figure(self._values[row, high])} on channel {high}."
             )
         missing = int(self._table.missing.sum())
         return text + (f" {missing} of {len(counts)} channels were not collected." if missing else "")

@@ -1,7 +1,7 @@
 """Which colour each dispatch gets. Runs that are shown together share their colours."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +38,7 @@ def colouring(documents: Sequence[Document], by: ColourBy) -> Colouring:
             else "kernel"
         )
     keyed = [_keys(document, by) for document in documents]
-    time: Counter[Hashable] = Counter()
+    time: Counter[str | int | None] = Counter()
     for document, keys in zip(documents, keyed, strict=True):
         table = document.trace.dispatches
         totals = np.bincount(

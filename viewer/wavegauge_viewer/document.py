@@ -91,7 +91,7 @@ class Document:
     def short_name(self, dispatch_row: int) -> str:
         if dispatch_row == MISSING:
             return "(no dispatch)"
-        return self.short_names[self.trace.dispatches.kernel.codes[dispatch_row]]
+        return self.short_names[int(self.trace.dispatches.kernel.codes[dispatch_row])]
 
     @cached_property
     def first_dispatch_of_call(self) -> Ints:

@@ -4,13 +4,16 @@ import os
 import sys
 from functools import cache, lru_cache
 from importlib.resources import files
+from typing import TypeVar
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QObject, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QFontMetricsF, QImage, QPaintEngine, QPainter
 from PySide6.QtWidgets import QApplication
 
 from wavegauge_viewer.theme import Pixels
+
+T = TypeVar("T", bound=QObject)
 
 TEXT_PX = 12
 SMALL_PX = 10
@@ -26,6 +29,13 @@ def application(*, headless: bool) -> QApplication:
     app.setApplicationName("wavegauge")
     app.setOrganizationName("wavegauge")
     return app
+
+
+def configured(target: T, **properties: object) -> T:
+    """Sets Qt properties. A constructor takes them too, but PySide's type stubs omit the inherited ones."""
+    for name, value in properties.items():
+        target.setProperty(name, value)
+    return target
 
 
 @cache

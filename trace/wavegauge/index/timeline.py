@@ -30,7 +30,7 @@ class Timeline:
         # Sorting times with their codes packed below them needs no index array, which saves half the memory.
         packed = (last - origin).bit_length() + code_bits <= 63
         ticks = np.empty(2 * intervals, np.int64)
-        codes = np.empty(2 * intervals, np.uint16 if code_bits <= 16 else np.uint32)
+        codes: NDArray[Any] = np.empty(2 * intervals, np.uint16 if code_bits <= 16 else np.uint32)
         filled = 0
         for starts, ends, kind in parts:
             for times, is_start in ((ends, 0), (starts, 1)):

@@ -49,7 +49,8 @@ class ParquetTable:
     def labels(self, key: str) -> Labels:
         import pyarrow as pa
 
-        codes, names = [np.zeros(0, np.int32)], []
+        codes = [np.zeros(0, np.int32)]
+        names: list[str] = []
         for cells in self._batches(key):
             encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
             texts = [*encoded.dictionary.cast(pa.string()).fill_null("").to_pylist()]

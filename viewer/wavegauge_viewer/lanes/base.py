@@ -207,7 +207,7 @@ def dispatches_under(frame: Frame, device: int) -> list[Ints]:
     return frame.shared(("dispatches", device), lambda: [row.items_under(frame.edges) for row in rows])
 
 
-def runs_of(values: Ints | Bools) -> tuple[Ints, Ints]:
+def runs_of(values: Ints | Bools | Floats) -> tuple[Ints, Ints]:
     """The first and one past the last position of each run of equal values."""
     firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     return firsts, np.append(firsts[1:], len(values))

@@ -124,7 +124,7 @@ class OccupancyLane(Lane):
         return bool(frame.state.counter_overlay) and self._document.has_counter(frame.state.counter_overlay)
 
     def _extreme(self, edges: Ints, *, highest: bool) -> Floats:
-        return np.max([part.extreme(edges, highest=highest) for part in self._parts], axis=0)
+        return np.asarray(np.max([part.extreme(edges, highest=highest) for part in self._parts], axis=0))
 
     def _ceilings(self, rows: Ints) -> Ints:
         document = self._document

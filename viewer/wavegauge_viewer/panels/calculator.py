@@ -21,7 +21,7 @@ from wavegauge.errors import WavegaugeError
 from wavegauge.gpus import Target
 from wavegauge_viewer.panels.base import text_view
 from wavegauge_viewer.panels.plots import new_plot, restyle
-from wavegauge_viewer.qt import colour
+from wavegauge_viewer.qt import colour, configured
 from wavegauge_viewer.theme import CATEGORIES, Theme
 from wavegauge_viewer.words import spaced
 
@@ -37,7 +37,8 @@ _OWN = "This trace's GPU"
 
 class Calculator(QDialog):
     def __init__(self, parent: QWidget, theme: Theme, target: Target | None, kernel: Kernel | None) -> None:
-        super().__init__(parent, windowTitle="Occupancy calculator")
+        super().__init__(parent)
+        configured(self, windowTitle="Occupancy calculator")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._theme, self._own = theme, target
         kernel = kernel or Kernel(256, 64, 0, 0, 0, 64, False)
@@ -91,9 +92,11 @@ class Calculator(QDialog):
                 plot.clear()
             return
         unit, waves = found["unit"], found["waves_per_cu"]
-        heading = f"{waves} of {found['slots_per_cu']} waves per {unit} on {target.name}, limited by {spaced(found['limiter'])}"
+        heading = f"{waves} of {found['slots_per_cu']} waves per {unit} on {target.name}"
+        heading += f", limited by {spaced(found['limiter'])}"
         limits = "".join(
-            f"<tr><td style='white-space:pre'><b>{spaced(each['resource'])}</b>  </td><td>{escape(each['arithmetic'])}</td></tr>"
+            f"<tr><td style='white-space:pre'><b>{spaced(each['resource'])}</b>  </td>"
+            f"<td>{escape(each['arithmetic'])}</td></tr>"
             for each in found["limits"]
         )
         after = (*(step["text"] for step in found["next_steps"]), *found["notes"])

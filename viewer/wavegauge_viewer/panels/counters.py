@@ -15,7 +15,7 @@ from wavegauge_viewer.document import Document
 from wavegauge_viewer.panels.base import Panel
 from wavegauge_viewer.panels.table import TablePanel
 from wavegauge_viewer.panels.table_model import Column, Listing
-from wavegauge_viewer.qt import colour, draw_text
+from wavegauge_viewer.qt import colour, configured, draw_text
 from wavegauge_viewer.theme import THEMES
 from wavegauge_viewer.window.session import Scope, Session
 from wavegauge_viewer.window.tip import Tip
@@ -61,7 +61,8 @@ class _Surface(QWidget):
 
 class _PerBox(QComboBox):
     def __init__(self, panel: Panel[Listing] | Panel[Chart | None], first: str) -> None:
-        super().__init__(toolTip="What counts are divided by")
+        super().__init__()
+        configured(self, toolTip="What counts are divided by")
         self.addItems([f"per {name}" for name in DIVISORS])
         self.setCurrentText(f"per {first}")
         self.per = first

@@ -79,13 +79,15 @@ class DetailsPanel(Panel[str]):
 def _html(facts: Facts, links: dict[str, str], theme: Theme) -> str:
     muted = f"color:{css(theme.muted)}"
     rows = "".join(
-        f"<tr><td style='{muted}; white-space:pre; padding:1px 10px 1px 0'>{escape(label)}</td><td style='padding:1px 0'>{escape(text)}</td></tr>"
+        f"<tr><td style='{muted}; white-space:pre; padding:1px 10px 1px 0'>{escape(label)}</td>"
+        f"<td style='padding:1px 0'>{escape(text)}</td></tr>"
         for label, text in facts.rows
     )
+    title = escape(facts.title[:200]).replace("_", "_&#8203;")
     blocks = [
-        f"<span style='{muted}'>{escape(facts.kind)}</span><br><b style='font-size:15px'>{_breakable(facts.title[:200])}</b>",
+        f"<span style='{muted}'>{escape(facts.kind)}</span><br><b style='font-size:15px'>{title}</b>",
         escape(facts.headline),
-        _shares(facts.shares),
+        *_shares(facts.shares),
         *map(marked_up, facts.paragraphs),
         " &nbsp;·&nbsp; ".join(
             f"<a href='{name}'>{text.replace(' ', '&nbsp;')}</a>" for name, text in links.items()
@@ -100,11 +102,8 @@ def _html(facts: Facts, links: dict[str, str], theme: Theme) -> str:
     return "".join(f"<div style='margin-bottom:8px'>{block}</div>" for block in blocks if block)
 
 
-def _breakable(text: str) -> str:
-    return escape(text).replace("_", "_&#8203;")
-
-
-def _shares(shares: dict[str, float]) -> str:
+def _shares(shares: dict[str, float]) -> tuple[str, ...]:
+    """A stacked bar, and its key."""
     shown = [
         (name, share, css({**GAP_CAUSES, **SHARES}[name])) for name, share in shares.items() if share >= 0.005
     ]
@@ -116,8 +115,5 @@ def _shares(shares: dict[str, float]) -> str:
         + f"{spaced(name)} {escape(percent(share))}".replace(" ", "&nbsp;")
         for name, share, rgb in shown
     )
-    return (
-        f"<table width='100%' cellspacing=0 cellpadding=0><tr>{bar}</tr></table>{' &nbsp; '.join(swatches)}"
-        if shown
-        else ""
-    )
+    table = f"<table width='100%' cellspacing=0 cellpadding=0><tr>{bar}</tr></table>"
+    return (table, " &nbsp; ".join(swatches)) if shown else ()

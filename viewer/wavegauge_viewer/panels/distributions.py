@@ -14,6 +14,7 @@ from wavegauge.times import NS_PER_UNIT
 from wavegauge_viewer.document import Document
 from wavegauge_viewer.panels.base import Panel
 from wavegauge_viewer.panels.plots import add_bars, new_plot, restyle
+from wavegauge_viewer.qt import configured
 from wavegauge_viewer.theme import CATEGORIES, THEMES
 from wavegauge_viewer.window.session import Scope, Session
 
@@ -37,7 +38,7 @@ class DistributionsPanel(Panel[Distributions]):
         super().__init__(session)
         self.plots: list[Any] = []
         self.content: Distributions | None = None
-        self._layout = QHBoxLayout(self, spacing=1)
+        self._layout = configured(QHBoxLayout(self), spacing=1)
         self._layout.setContentsMargins(0, 0, 0, 0)
 
     def applies_to(self, document: Document) -> bool:

@@ -10,6 +10,7 @@ from wavegauge.analysis.findings import Finding, findings, summary
 from wavegauge.analysis.wording import percent
 from wavegauge_viewer.document import Document
 from wavegauge_viewer.panels.base import Panel, marked_up, text_view
+from wavegauge_viewer.qt import configured
 from wavegauge_viewer.state import Selection
 from wavegauge_viewer.window.session import Scope, Session
 
@@ -32,7 +33,7 @@ class FindingsPanel(Panel[list[Story]]):
         self.stories: list[Story] = []
         self.list.setFrameShape(QListWidget.Shape.NoFrame)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        layout = QHBoxLayout(self, spacing=1)
+        layout = configured(QHBoxLayout(self), spacing=1)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.list, 2)
         layout.addWidget(self.text, 3)
@@ -44,10 +45,11 @@ class FindingsPanel(Panel[list[Story]]):
     def compute(self, scope: Scope) -> list[Story]:
         ledger, gaps = scope.document.analyse().ledger, scope.document.gaps
         stories = [_story(finding) for finding in findings(ledger, gaps)]
+        top = [f"{story.finding.title}. {story.finding.text}" for story in stories[:1] if story.finding]
         first = ["Shares are of the time from first kernel to last. Click a finding to go to it."] * bool(
             stories
         )
-        return [Story("Summary", (summary(ledger, gaps), *first)), *stories]
+        return [Story("Summary", (summary(ledger, gaps), *top, *first)), *stories]
 
     def present(self, content: list[Story]) -> None:
         self.stories = content

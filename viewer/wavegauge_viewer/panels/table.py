@@ -26,7 +26,7 @@ from wavegauge.export.spreadsheet import write_csv
 from wavegauge.outputs import whole_output
 from wavegauge_viewer.panels.base import Panel
 from wavegauge_viewer.panels.table_model import Index, Listing, ListingModel
-from wavegauge_viewer.qt import colour, draw_text
+from wavegauge_viewer.qt import colour, configured, draw_text
 from wavegauge_viewer.state import Selection, ViewState
 from wavegauge_viewer.theme import THEMES
 from wavegauge_viewer.window.jobs import Progress
@@ -42,8 +42,10 @@ class TablePanel(Panel[Listing]):
         super().__init__(session)
         self.model = ListingModel()
         self.view = _View(self)
-        self.filter = QLineEdit(placeholderText="Filter", clearButtonEnabled=True, maximumWidth=220)
-        self.caption = QLabel(textFormat=Qt.TextFormat.PlainText, minimumWidth=10)
+        self.filter = configured(
+            QLineEdit(placeholderText="Filter", clearButtonEnabled=True), minimumWidth=150, maximumWidth=220
+        )
+        self.caption = configured(QLabel(textFormat=Qt.TextFormat.PlainText), minimumWidth=10)
         self.tools = QHBoxLayout()
         self.tools.addWidget(self.filter)
         self.tools.addWidget(self.caption, 1)
@@ -52,7 +54,7 @@ class TablePanel(Panel[Listing]):
             button.clicked.connect(lambda _=False, call=call: call())
         self.body = QHBoxLayout()
         self.body.addWidget(self.view, 3)
-        layout = QVBoxLayout(self, spacing=3)
+        layout = configured(QVBoxLayout(self), spacing=3)
         layout.setContentsMargins(4, 3, 4, 0)
         layout.addLayout(self.tools)
         layout.addLayout(self.body, 1)
@@ -138,7 +140,8 @@ class TablePanel(Panel[Listing]):
     def copy(self) -> None:
         """The selected rows, or with fewer than two all, as text that pastes into a spreadsheet."""
         order, listing = self.model.order, self.model.listing
-        parts = [order[part.top() : part.bottom() + 1] for part in self.view.selectionModel().selection()]
+        chosen = self.view.selectionModel().selection()
+        parts = [order[chosen.at(i).top() : chosen.at(i).bottom() + 1] for i in range(chosen.count())]
         rows = np.concatenate(parts) if sum(map(len, parts)) > 1 else order
 
         def work(progress: Progress) -> str:
@@ -168,7 +171,8 @@ class TablePanel(Panel[Listing]):
 
 class _View(QTableView):
     def __init__(self, panel: TablePanel) -> None:
-        super().__init__(showGrid=False, wordWrap=False, tabKeyNavigation=False)
+        super().__init__(showGrid=False, wordWrap=False)
+        configured(self, tabKeyNavigation=False)
         self._panel = panel
         self.setModel(panel.model)
         self.setItemDelegate(_Cells(panel))

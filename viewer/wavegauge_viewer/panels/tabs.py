@@ -16,6 +16,7 @@ from wavegauge_viewer.panels.listings import (
     KernelsPanel,
 )
 from wavegauge_viewer.panels.packets import PacketsPanel
+from wavegauge_viewer.qt import configured
 from wavegauge_viewer.state import ViewState
 from wavegauge_viewer.window.session import Session
 
@@ -41,7 +42,7 @@ class Tabs(QTabWidget):
         self.panels = {kind.title: kind(session) for kind in PANELS}
         for title, panel in self.panels.items():
             self.addTab(panel, title)
-        self.runs = QComboBox(toolTip="The run that the panels show")
+        self.runs = configured(QComboBox(), toolTip="The run that the panels show")
         self.runs.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.runs.activated.connect(session.show_run)
         self.setCornerWidget(self.runs)

@@ -11,6 +11,7 @@ from wavegauge.model import Trace
 from wavegauge_sampler.simulator.what_if import WhatIf, current_values, what_if
 from wavegauge_viewer.document import Document
 from wavegauge_viewer.panels.base import text_view
+from wavegauge_viewer.qt import configured
 from wavegauge_viewer.window.jobs import Jobs, Progress
 
 _LABELS = {"vgprs": "VGPRs", "agprs": "AGPRs", "sgprs": "SGPRs", "lds_bytes": "LDS bytes", "gpu": "GPU"}
@@ -21,7 +22,8 @@ class WhatIfDialog(QDialog):
     """With the simulated trace, to be put under the measured one."""
 
     def __init__(self, parent: QWidget, document: Document, row: int) -> None:
-        super().__init__(parent, windowTitle=f"What if: {document.short_name(row)}")
+        super().__init__(parent)
+        configured(self, windowTitle=f"What if: {document.short_name(row)}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._trace, self._row, self.jobs = document.trace, row, Jobs(self)
         self._now = {

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QProgressBar, QPushButton, QWidget
 
 from wavegauge.errors import WavegaugeError
+from wavegauge_viewer.qt import configured
 from wavegauge_viewer.window.jobs import Jobs
 
 _NEWS_MS = 5000
@@ -13,7 +14,8 @@ _MOST_CHARACTERS = 1200
 
 class Banner(QFrame):
     def __init__(self) -> None:
-        super().__init__(objectName="banner", visible=False)
+        super().__init__()
+        configured(self, objectName="banner", visible=False)
         self.label = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
         self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         close = QPushButton("Dismiss")
@@ -51,7 +53,9 @@ class Busy(QWidget):
         self._timer = QTimer(self, singleShot=True, interval=_QUIET_MS)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(10, 2, 6, 2)
-        layout.addWidget(QProgressBar(maximum=0, maximumWidth=120, maximumHeight=10, textVisible=False))
+        layout.addWidget(
+            configured(QProgressBar(maximum=0, textVisible=False), maximumWidth=120, maximumHeight=10)
+        )
         layout.addWidget(self.label, 1)
         layout.addWidget(self.cancel)
         self.cancel.clicked.connect(lambda: jobs.cancel())

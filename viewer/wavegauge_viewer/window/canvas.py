@@ -12,7 +12,7 @@ from wavegauge_viewer.lanes.base import GUTTER_PX, Hit
 from wavegauge_viewer.lanes.heat import HeatLane
 from wavegauge_viewer.legend import Legend
 from wavegauge_viewer.overlays import RULER_PX, paint_overlays, paint_ruler
-from wavegauge_viewer.qt import colour
+from wavegauge_viewer.qt import colour, configured
 from wavegauge_viewer.scene import RIGHT_MARGIN_PX, Sheet
 from wavegauge_viewer.state import Range, Selection, ViewState
 from wavegauge_viewer.window.session import Session
@@ -33,7 +33,7 @@ class Canvas(QWidget):
         """The lane that keys act on."""
         self.drop_y_px: int | None = None
         self.tip = Tip(self)
-        self.scroll_bar = QScrollBar(Qt.Orientation.Vertical, self, singleStep=30, visible=False)
+        self.scroll_bar = configured(QScrollBar(Qt.Orientation.Vertical, self), singleStep=30, visible=False)
         self._image, self._is_stale = QImage(), True
         self._sheet: Sheet | None = None
         self._legend: Legend | None = None

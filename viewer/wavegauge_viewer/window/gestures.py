@@ -152,7 +152,8 @@ class Gestures(QObject):
             sheet.frames[0].axis,
             min(max(point.x(), GUTTER_PX), GUTTER_PX + sheet.frames[0].axis.width_px),
         )
-        here, edges = float(np.round(axis.tick(x))), []
+        here = float(np.round(axis.tick(x)))
+        edges: list[float] = []
         for reach_px in (-_SNAP_PX + _EDGE_PX, 0, _SNAP_PX - _EDGE_PX):
             if (hit := sheet.hit(max(x + reach_px, GUTTER_PX), point.y())) and hit.selection:
                 edges += stage.range_of(hit.selection)

@@ -21,6 +21,7 @@ from wavegauge.analysis.dispatch_ceilings import kernel_of
 from wavegauge.errors import WavegaugeError
 from wavegauge_viewer.panels.details import DetailsPanel
 from wavegauge_viewer.panels.tabs import Tabs
+from wavegauge_viewer.qt import configured
 from wavegauge_viewer.state import Selection, ViewState
 from wavegauge_viewer.theme import THEMES
 from wavegauge_viewer.window.banner import Banner, Busy
@@ -41,8 +42,19 @@ _DETAILS_PX = 300
 
 
 class MainWindow(QMainWindow):
+    # The table of actions refers to these before they are made.
+    session: Session
+    canvas: Canvas
+    details: DetailsPanel
+    tabs: Tabs
+    lanes: LaneControls
+    navigation: Navigation
+    opening: Opening
+    saving: Saving
+
     def __init__(self, memory: Memory) -> None:
-        super().__init__(windowTitle="wavegauge", acceptDrops=True)
+        super().__init__()
+        configured(self, windowTitle="wavegauge", acceptDrops=True)
         self._memory = memory
         apply_theme(self, THEMES[memory.theme])
         self.session = Session(self, ViewState(theme=memory.theme))
@@ -54,8 +66,9 @@ class MainWindow(QMainWindow):
         self.opening = Opening(self, self.session, memory)
         self.saving = Saving(self.canvas, self.opening)
         self.menus = Menus(self)
-        self.search = QLineEdit(
-            placeholderText="Find kernel (Ctrl+F)", clearButtonEnabled=True, maximumWidth=_DETAILS_PX - 8
+        self.search = configured(
+            QLineEdit(placeholderText="Find kernel (Ctrl+F)", clearButtonEnabled=True),
+            maximumWidth=_DETAILS_PX - 8,
         )
         Gestures(self.canvas, self.navigation, self.lanes)
         self._arrange()
@@ -157,7 +170,7 @@ class MainWindow(QMainWindow):
 
     def _selected_dispatch(self) -> Selection | None:
         selection = self.session.state.selection
-        rows = self.session.document.dispatch_rows(selection) if selection else ()
+        rows = self.session.document.dispatch_rows(selection) if selection else []
         return Selection("dispatches", self.session.run, int(rows[0])) if len(rows) else None
 
     def show_calculator(self) -> QDialog:
@@ -206,7 +219,7 @@ class MainWindow(QMainWindow):
 
 def _column(*widgets: QWidget) -> QWidget:
     box = QWidget()
-    layout = QVBoxLayout(box, spacing=0)
+    layout = configured(QVBoxLayout(box), spacing=0)
     layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
         layout.addWidget(widget)

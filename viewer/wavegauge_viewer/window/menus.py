@@ -9,6 +9,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QDialog, QMenu, QToolBar, QToolButton, QVBoxLayout, QWidget
 
 from wavegauge_viewer.panels.base import text_view
+from wavegauge_viewer.qt import configured
 from wavegauge_viewer.window.actions import (
     CONTEXT_MENU,
     MENUS,
@@ -42,8 +43,9 @@ class Menus:
         self.toolbar = QToolBar(movable=False)
         self._fill(self.toolbar, (*TOOLBAR, None))
         for title in TOOLBAR_MENUS:
-            button = QToolButton(
-                text=title.replace("&", "") + "   ", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup
+            button = configured(
+                QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup),
+                text=title.replace("&", "") + "   ",
             )
             button.setMenu(submenus[title])
             self.toolbar.addWidget(button)
@@ -91,7 +93,7 @@ def show_keys(parent: QWidget) -> QDialog:
         )
         for title, pairs in sections.items()
     )
-    dialog, text = QDialog(parent, windowTitle="Mouse and keys"), text_view()
+    dialog, text = configured(QDialog(parent), windowTitle="Mouse and keys"), text_view()
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     text.setHtml(f"<table cellspacing=4>{rows}</table>")
     QVBoxLayout(dialog).addWidget(text)

@@ -10,6 +10,12 @@ from wavegauge_viewer.examples import Example, examples
 from wavegauge_viewer.panels.base import text_view
 from wavegauge_viewer.theme import Theme, css
 
+_PURPOSE = "How full the GPU was, compute unit by compute unit, and why it was not fuller."
+_DROPPING = (
+    "Or drop a capture here: the output of rocprofv3, rocprof, rocprof-compute, PyTorch's profiler or "
+    "Nsight Systems, an .att or .rgp thread trace, or plain tables. Drop two to compare them."
+)
+
 
 class StartPage(QWidget):
     asked = Signal(str)
@@ -43,15 +49,14 @@ class StartPage(QWidget):
         opening = entry("action:open_file", "Open a file…", "Ctrl+O") + entry(
             "action:open_folder", "Open a folder…", "Ctrl+Shift+O"
         )
+        captured, simulated = ([e for e in examples() if bool(e.folders) == real] for real in (True, False))
         self.text.setHtml(
-            "<p style='font-size:30px; margin:40px 0 2px'><b>wavegauge</b></p>"
-            f"<p style='font-size:14px; {muted}'>How full the GPU was, compute unit by compute unit, and why it was not fuller.</p>"
-            f"<table width='100%' style='margin-top:16px'><tr><td width='46%' style='padding-right:24px'><h3>Open</h3>{opening}"
-            f"<p style='{muted}'>Or drop a capture here: the output of rocprofv3, rocprof, rocprof-compute, PyTorch's "
-            "profiler or Nsight Systems, an .att or .rgp thread trace, or plain tables. Drop two to compare them.</p>"
-            f"{'<h3>Recent</h3>' + files if files else ''}</td>"
-            f"<td><h3>Captured on an NVIDIA H100</h3>{listed([e for e in examples() if e.folders])}"
-            f"<h3>Simulated</h3>{listed([e for e in examples() if not e.folders])}</td></tr></table>"
+            "<p style='font-size:30px; margin:30px 0 2px'><b>wavegauge</b></p>"
+            f"<p style='font-size:14px; {muted}'>{_PURPOSE}</p><table width='100%' style='margin-top:16px'>"
+            f"<tr><td width='46%' style='padding-right:24px'><h3>Open</h3>{opening}"
+            f"<p style='{muted}'>{_DROPPING}</p>{'<h3>Recent</h3>' + files if files else ''}</td>"
+            f"<td><h3>Captured on an NVIDIA H100</h3>{listed(captured)}"
+            f"<h3>Simulated</h3>{listed(simulated)}</td></tr></table>"
         )
 
     def _on_link(self, url: QUrl) -> None:

@@ -16,13 +16,15 @@ QTabBar {{ qproperty-drawBase: 0; }}
 QTabBar::tab {{ padding: 4px 12px; border-bottom: 2px solid transparent; color: {muted}; }}
 QTabBar::tab:selected {{ border-color: {accent}; color: {text}; }}
 QTabBar::tab:focus {{ background: {tint}; }}
-QHeaderView::section {{ background: {surface}; color: {muted}; border: 0; border-right: 1px solid {line}; padding: 3px 5px; }}
+QHeaderView::section {{ background: {surface}; color: {muted}; padding: 3px 5px; }}
+QHeaderView::section {{ border: 0; border-right: 1px solid {line}; }}
+QTableView {{ selection-background-color: transparent; }}
 QListWidget::item {{ padding: 3px 6px; }}
 QListWidget::item:selected {{ background: {tint}; color: {text}; }}
 QScrollBar {{ background: {surface}; width: 10px; height: 10px; }}
-QScrollBar::handle {{ background: {handle}; border-radius: 3px; margin: 2px; min-width: 24px; min-height: 24px; }}
-QScrollBar::handle:vertical {{ min-width: 0; }}
-QScrollBar::handle:horizontal {{ min-height: 0; }}
+QScrollBar::handle {{ background: {handle}; border-radius: 3px; margin: 2px; }}
+QScrollBar::handle:vertical {{ min-height: 24px; }}
+QScrollBar::handle:horizontal {{ min-width: 24px; }}
 QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
 #banner {{ background: {tint}; }}
