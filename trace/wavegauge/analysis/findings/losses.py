@@ -89,9 +89,11 @@ def _grid(case: Case) -> Account:
             and f"At least {cus - case.workgroups} of the {cus} {case.unit}s get nothing.",
         )
     else:
-        evidence = (
-            f"{counted(case.waves.waves, 'wave')} ran in all, on {counted(case.cus, case.unit)} with "
-            f"{case.cus * case.slots:,.0f} slots."
+        unused = case.cus - case.waves.cus_used
+        evidence = sentences(
+            f"{counted(case.waves.waves, 'wave')} ran in all, for the {case.cus * case.slots:,.0f} slots of "
+            f"{counted(case.cus, case.unit)}.",
+            unused > 0 and f"{unused:.0f} of those got nothing.",
         )
     held_down = case.bound is not None and case.bound < case.slots
     if case.bound is not None and held_down and asked > 0.75 * case.bound:
