@@ -64,9 +64,7 @@ def basis(runs: Sequence[Run]) -> Iterator[Block]:
         ("kernel time" if run.trace.has_times else "dispatches") + f" in {run.letter}" * bool(run.letter)
         for run in launched
     ]
-    yield Table(
-        ["Basis of occupancy", *map(capitalised, header), "Method"], rows, range(1, len(launched) + 1)
-    )
+    yield Table(["Occupancy", *map(capitalised, header), "Method"], rows, range(1, len(launched) + 1))
     yield from said_of(runs, _origin)
     present = np.max([run.ledger.shares.max(axis=0) for run in launched], axis=0) > 0
     yield Table(

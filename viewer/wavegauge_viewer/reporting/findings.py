@@ -10,7 +10,9 @@ from wavegauge_viewer.reporting import views
 from wavegauge_viewer.reporting.ledger import dispatch_bar, key_of
 from wavegauge_viewer.reporting.page import Bar, Block, Card, Figure, Part, Prose, Remark, Table, left_out
 from wavegauge_viewer.reporting.run import Run
+from wavegauge_viewer.state import Bookmark
 from wavegauge_viewer.theme import GAP_CAUSES, SHARES
+from wavegauge_viewer.words import spaced
 
 _IN_FULL = 6
 _LEAST_FOR_RANKING = 3
@@ -45,7 +47,7 @@ def _card(run: Run, finding: Finding, rank: int | None) -> Card:
         cost = f"{run.time(finding.cost_ticks)} ({cost})"
     tag = ", ".join(filter(None, [cost and f"costs {cost}", finding.basis]))
     if finding.gap is None:
-        shown = dispatch_figure(run, finding.dispatch, (finding.start_ticks, finding.end_ticks))
+        shown = dispatch_figure(run, finding.dispatch, _stretch(run, finding))
     else:
         shown = [gap_figure(run, finding.gap)]
     advice = Prose(_CAPTURE_COMMAND.sub(r"`\g<0>`", finding.advice))
@@ -54,17 +56,21 @@ def _card(run: Run, finding: Finding, rank: int | None) -> Card:
     )
 
 
-def dispatch_figure(run: Run, row: int, part_ticks: tuple[int, int] | None = None) -> list[Block]:
-    """`part_ticks` is the stretch of it to frame. Without times, a bar stands in for the picture."""
-    caption, table = about_dispatch(run, row), run.trace.dispatches
-    if not run.has_timeline:
-        bar = dispatch_bar(run, row)
-        return [Remark(f"{caption} The bar divides its slot time."), bar, key_of([bar])]
-    if part_ticks is None or part_ticks == (table.start_ticks[row], table.end_ticks[row]):
-        return [Figure(views.of_dispatches(run.scene, [row]), Prose(caption))]
-    start, end = (float(ticks - run.document.origin_ticks) for ticks in part_ticks)
-    caption += f" The finding is about the marked {run.time(end - start)}."
-    return [Figure(views.of_dispatches(run.scene, [row], marked=(start, end)), Prose(caption))]
+def _stretch(run: Run, finding: Finding) -> Bookmark | None:
+    """Where the finding is about only a part of its dispatch."""
+    table, row, origin = run.trace.dispatches, finding.dispatch, run.document.origin_ticks
+    if (finding.start_ticks, finding.end_ticks) == (table.start_ticks[row], table.end_ticks[row]):
+        return None
+    return Bookmark((finding.start_ticks - origin, finding.end_ticks - origin), spaced(finding.cause))
+
+
+def dispatch_figure(run: Run, row: int, marked: Bookmark | None = None) -> list[Block]:
+    """Without times, a bar stands in for the picture."""
+    caption = about_dispatch(run, row)
+    if run.has_timeline:
+        return [Figure(views.of_dispatches(run.scene, [row], marked), Prose(caption))]
+    bar = dispatch_bar(run, row)
+    return [Remark(f"{caption} The bar divides its slot time."), bar, key_of([bar])]
 
 
 def about_dispatch(run: Run, row: int) -> str:

@@ -2,13 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from wavegauge.analysis.compare import compare, match_dispatches
-from wavegauge.analysis.compare.sides import Side
+from wavegauge.analysis.compare import comparison
 from wavegauge.analysis.findings import summary
 from wavegauge.analysis.wording import listed, percent
-from wavegauge.columns import MISSING
 from wavegauge_viewer.document import Document
 from wavegauge_viewer.reporting import caveats, changes, counters, findings, ledger, timeline
 from wavegauge_viewer.reporting.page import Block, Name, Page, Prose, Quote, Section, Table
@@ -39,7 +36,10 @@ def outline(
         opening, kernels = summary(first.ledger, first.document.gaps), ledger.of_run(first)
         contents = {"Findings": findings.findings(first)}
     else:
-        result, examples = comparison(runs)
+        second = runs[1]
+        result, examples = comparison(
+            (first.ledger, second.ledger), (first.document.gaps, second.document.gaps)
+        )
         opening, kernels = result["summary"], ledger.of_comparison(runs, result["kernels"])
         contents = {
             "What changed": changes.changes(runs, result["findings"], examples),
@@ -60,18 +60,6 @@ def outline(
         [Prose(opening), _facts(runs), *(Quote(note) for note in notes if note.strip())],
         [Section(name, blocks) for name, content in contents.items() if (blocks := list(content))],
     )
-
-
-def comparison(runs: Sequence[Run]) -> tuple[dict[str, Any], list[tuple[int, int]]]:
-    a, b = (run.trace for run in runs)
-    result, sides = compare(a, b), Side.both(a, b, match_dispatches(a, b))
-    examples = {
-        side.trace.dispatches.kernel[row]: (int(sides[0].example[kernel]), int(sides[1].example[kernel]))
-        for side in sides
-        for kernel, row in enumerate(side.example)
-        if row != MISSING
-    }
-    return result, [examples.get(change["kernel"], (MISSING, MISSING)) for change in result["findings"]]
 
 
 def _facts(runs: Sequence[Run]) -> Table:

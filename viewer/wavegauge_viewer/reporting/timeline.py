@@ -83,10 +83,11 @@ def _cause(name: str) -> Part:
 
 def _causes(runs: Sequence[Run]) -> Table:
     totals = [run.document.gaps.totals_ticks for run in runs]
-    rows = []
+    rows: list[list[str | Bar | Part]] = []
     for name in sorted(CAUSES, key=lambda name: -max(its[name] for its in totals)):
         for run, its in zip(runs, totals, strict=True) if any(its[name] for its in totals) else ():
             share = its[name] / run.document.gaps.idle_ticks
+            label: list[str | Part]
             label = [_cause(name), capitalised(meaning(name))] if run is runs[0] else ["", ""]
             bar = Bar([Part(spaced(name), GAP_CAUSES[name], share)])
             rows.append([*label, *filter(None, [run.letter]), run.time(its[name]), percent(share), bar])

@@ -12,7 +12,7 @@ from wavegauge_viewer.lanes.heat import HeatLane
 from wavegauge_viewer.lanes.notes import Notice
 from wavegauge_viewer.picture import Picture
 from wavegauge_viewer.scene import Scene
-from wavegauge_viewer.state import LaneKind, Range, Selection, ViewState
+from wavegauge_viewer.state import Bookmark, LaneKind, Selection, ViewState
 
 WIDTH_PX = 900
 MOST_DEVICES = 4
@@ -36,17 +36,17 @@ class _Excerpt(Scene):
         return [lane for lane in super().lanes(state) if self._keep(lane)]
 
 
-def of_dispatches(scene: Scene, rows: Sequence[int], marked: Range | None = None) -> Picture:
+def of_dispatches(scene: Scene, rows: Sequence[int], marked: Bookmark | None = None) -> Picture:
     """One dispatch in each run of the scene, with its empty slots coloured by cause."""
     stage = scene.stage
     ranges = [stage.range_of(Selection("dispatches", run, row)) for run, row in enumerate(rows)]
     pairs = list(zip(stage.documents, rows, strict=True))
     start, end = stage.framing((min(map(min, ranges)), max(map(max, ranges))), 0.12)
     # A marked stretch is seen best within its dispatch, unless it would be lost there.
-    close = stage.framing(marked, _CLOSE_MARGIN) if marked else (start, end)
+    close = stage.framing(marked.range_ticks, _CLOSE_MARGIN) if marked else (start, end)
     state = ViewState(
         range_ticks=(max(start, close[0]), min(end, close[1])),
-        measured_ticks=marked,
+        bookmarks=(marked,) if marked else (),
         selection=Selection("dispatches", len(rows) - 1, rows[-1]),
         show_causes=True,
     )
