@@ -1,5 +1,6 @@
 """Numba for the loops that are sequential by nature, imported only when one first runs."""
 
+import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -8,6 +9,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _waiting_helpers: list[Callable[..., Any]] = []
+_first_use = threading.Lock()
 
 
 def compiled(*, bounds_check: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -16,11 +18,12 @@ def compiled(*, bounds_check: bool = False) -> Callable[[Callable[P, R]], Callab
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @cache
         def machine_code() -> Any:
-            import numba
-            from numba.extending import register_jitable
+            with _first_use:
+                import numba
+                from numba.extending import register_jitable
 
-            while _waiting_helpers:
-                register_jitable(boundscheck=True)(_waiting_helpers.pop())
+                while _waiting_helpers:
+                    register_jitable(boundscheck=True)(_waiting_helpers.pop())
             return numba.njit(cache=True, nogil=True, boundscheck=bounds_check)(function)
 
         @wraps(function)

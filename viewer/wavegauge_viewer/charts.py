@@ -125,7 +125,8 @@ class ChannelMap(Chart):
         if low != high:
             text += (
                 f" Least even: {self._table.metrics[self._metrics[row]]}, "
-                f"from {figure(self._values[row, low])} on channel {low} to {figure(self._values[row, high])} on channel {high}."
+                f"from {figure(self._values[row, low])} on channel {low} "
+                f"to {figure(self._values[row, high])} on channel {high}."
             )
         missing = int(self._table.missing.sum())
         return text + (f" {missing} of {len(counts)} channels were not collected." if missing else "")

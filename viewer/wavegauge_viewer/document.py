@@ -1,5 +1,7 @@
 """A loaded trace, with the indexes and analyses that its lanes and panels draw on."""
 
+import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
@@ -14,12 +16,15 @@ from wavegauge.analysis.gaps import find_gaps
 from wavegauge.analysis.ledger.accounts import Ledger, ledger
 from wavegauge.analysis.ledger.timeline import LedgerTimeline
 from wavegauge.columns import MISSING, Ints
+from wavegauge.index.cache import entry_for, fetch, store
 from wavegauge.index.counter_track import CounterTrack
 from wavegauge.index.spans import SpanRow, Spans
-from wavegauge.index.trace_index import DeviceIndex, Groups, index_trace
+from wavegauge.index.trace_index import TraceIndex
 from wavegauge.kernel_names import short_names, without_suffix
 from wavegauge.model import Diagnostic, Trace
+from wavegauge.readers.loading import find_runs, read_runs
 from wavegauge.tidy import merge_diagnostics
+from wavegauge_viewer import raster
 from wavegauge_viewer.state import Anchor, Selection
 
 _CHUNK_ROWS = 1 << 20
@@ -34,20 +39,13 @@ class Analysis:
 class Document:
     """Making one is slow for a large trace, and so is `analyse`: the window does both on a worker."""
 
-    def __init__(
-        self,
-        trace: Trace,
-        on_progress: Callable[[str], None] = lambda _: None,
-        metrics_file: Path | None = None,
-    ) -> None:
-        self.trace = trace
+    def __init__(self, index: TraceIndex, metrics_file: Path | None = None) -> None:
+        self.trace = trace = index.trace
+        self.groups, self.devices = index.groups, index.devices
         self.origin_ticks = trace.span_ticks[0]
         self.short_names = short_names(trace.dispatches.kernel.names)
-        on_progress("Finding the gaps")
-        self.gaps = find_gaps(trace)
-        self.ceilings = ceilings(trace)
-        self.groups = Groups.of(trace, self.ceilings)
-        self.devices: tuple[DeviceIndex, ...] = index_trace(trace, self.groups, on_progress)
+        self.gaps, self.ceilings = find_gaps(trace), ceilings(trace)
+        self.keep_for_next_time: Callable[[Callable[[str], None]], None] = lambda _: None
         self.analysis: Analysis | None = None
         self.stretches_of = lru_cache(maxsize=16)(self._stretches_of)
         self.counters_per = cache(partial(CounterSet, trace, metrics_file=metrics_file))
@@ -140,3 +138,35 @@ class Document:
         mine = np.frombuffer(kernel_mask, np.bool_)[table.kernel.codes] & (table.device == device)
         starts, ends = intervals.union(table.start_ticks[mine], table.end_ticks[mine])
         return Spans.packed(starts, ends, np.arange(len(starts))).rows[0]
+
+
+def open_document(
+    path: Path,
+    corrections: Callable[[Trace], Trace],
+    metrics_file: Path | None = None,
+    on_progress: Callable[[str], None] = lambda _: None,
+) -> Document:
+    """From the cache if it is there. Otherwise `keep_for_next_time` puts it there, once it has been shown."""
+    threading.Thread(target=raster.load, daemon=True).start()
+    runs = find_runs(path, on_progress)
+    entry = entry_for(runs)
+    kept = fetch(entry)
+    trace = kept.trace if kept else read_runs(path, runs, on_progress)
+    corrected = corrections(trace)
+    index = kept if kept and corrected is trace else TraceIndex.of(corrected, on_progress)
+    on_progress("Finding the gaps")
+    document = Document(index, metrics_file)
+    if kept is None and corrected is trace:
+        document.keep_for_next_time = partial(store, entry, index)
+    return document
+
+
+def document_of(trace: Trace | Document, metrics_file: str | os.PathLike[str] | None = None) -> Document:
+    """Kept on the trace itself, so that it lives exactly as long."""
+    if isinstance(trace, Document):
+        return trace
+    kept: dict[Path | None, Document] = vars(trace).setdefault("_documents", {})
+    metrics = None if metrics_file is None else Path(metrics_file)
+    if metrics not in kept:
+        kept[metrics] = Document(TraceIndex.of(trace), metrics)
+    return kept[metrics]

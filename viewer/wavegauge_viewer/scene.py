@@ -56,7 +56,7 @@ class Scene:
         """Raises the error, with its near matches, of a name that no run has."""
         if not self._counter_lanes(name):
             self.stage.documents[0].counters.values(name)
-            raise WavegaugeError(f"{name} has no value to draw; `wavegauge counters` says what it lacks")
+            raise WavegaugeError(f"{name} has no value to draw; see `wavegauge counters`")
 
     def _make_counter_lanes(self, name: str) -> list[Lane]:
         lanes: list[Lane] = []

@@ -16,7 +16,7 @@ from wavegauge.outputs import whole_output
 from wavegauge.ranges import overlapping
 from wavegauge.times import parse_range
 from wavegauge_viewer.charts import ChannelMap, Chart, StallBars
-from wavegauge_viewer.document import Document
+from wavegauge_viewer.document import Document, document_of
 from wavegauge_viewer.lanes.heat import HeatLane
 from wavegauge_viewer.options import CHOICES, LANES, file_type_of
 from wavegauge_viewer.picture import Picture
@@ -30,7 +30,7 @@ _MAX_SIDE_PX = 16_384
 
 
 def shot(
-    trace: Trace | Sequence[Trace],
+    trace: Trace | Sequence[Trace | Document],
     path: str | os.PathLike[str] | None = None,
     *,
     view: str | os.PathLike[str] | None = None,
@@ -92,15 +92,6 @@ def shot(
         with whole_output(Path(path)) as draft:
             draft.write_bytes(content)
     return content
-
-
-def document_of(trace: Trace, metrics_file: str | os.PathLike[str] | None = None) -> Document:
-    """Kept on the trace itself, so that it lives exactly as long."""
-    kept: dict[Path | None, Document] = vars(trace).setdefault("_documents", {})
-    metrics = None if metrics_file is None else Path(metrics_file)
-    if metrics not in kept:
-        kept[metrics] = Document(trace, metrics_file=metrics)
-    return kept[metrics]
 
 
 def _listed(names: Sequence[str]) -> list[str]:

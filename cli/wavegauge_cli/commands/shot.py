@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 
 import wavegauge_viewer
-from wavegauge_cli.overrides import add_override_arguments, load_with_overrides
+from wavegauge_cli.overrides import add_override_arguments, overrides_from
 from wavegauge_cli.printing import warn
+from wavegauge_viewer.document import open_document
 from wavegauge_viewer.options import CHOICES, LANES, file_type_of
 
 
@@ -49,12 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     file_type_of(args.output)
-    shot = wavegauge_viewer.shot
-    traces = [load_with_overrides(path, args) for path in args.paths]
-    for trace in traces:
-        warn(trace.diagnostics)
+    corrections, shot = overrides_from(args), wavegauge_viewer.shot
+    documents = [open_document(path, corrections, args.metrics) for path in args.paths]
+    for document in documents:
+        warn(document.diagnostics)
     shot(
-        traces,
+        documents,
         args.output,
         view=args.view,
         time_range=args.range,
@@ -64,7 +65,6 @@ def run(args: argparse.Namespace) -> None:
         cus=args.cu,
         counters=args.counter,
         overlay=args.overlay,
-        metrics_file=args.metrics,
         colour_by=args.colour_by,
         statistic=args.statistic,
         time_unit=args.time_unit,
@@ -76,6 +76,8 @@ def run(args: argparse.Namespace) -> None:
         scale=args.scale,
     )
     print(f"Wrote {args.output}", file=sys.stderr)
+    for document in documents:
+        document.keep_for_next_time(lambda _: None)
 
 
 def _names(text: str) -> list[str]:

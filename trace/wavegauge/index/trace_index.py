@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from wavegauge import intervals
-from wavegauge.analysis.dispatch_ceilings import Ceilings
+from wavegauge.analysis.dispatch_ceilings import Ceilings, ceilings
 from wavegauge.analysis.ledger.layers import Layers, layers
 from wavegauge.analysis.ledger.measured import traced_cus
 from wavegauge.analysis.ledger.pieces import BASES
@@ -84,7 +84,22 @@ class DeviceIndex:
         return sum((part.mean(edges) for part in self.parts), np.zeros(len(edges) - 1))
 
 
-def index_trace(trace: Trace, groups: Groups, on_progress: Callable[[str], None]) -> tuple[DeviceIndex, ...]:
+@dataclass(frozen=True, eq=False)
+class TraceIndex:
+    trace: Trace
+    groups: Groups
+    devices: tuple[DeviceIndex, ...]
+    """Empty for a trace without times."""
+
+    @classmethod
+    def of(cls, trace: Trace, on_progress: Callable[[str], None] = lambda _: None) -> Self:
+        groups = Groups.of(trace, ceilings(trace))
+        return cls(trace, groups, _index_devices(trace, groups, on_progress))
+
+
+def _index_devices(
+    trace: Trace, groups: Groups, on_progress: Callable[[str], None]
+) -> tuple[DeviceIndex, ...]:
     if not trace.has_times:
         return ()
     bounds, every_layer = unit_bounds(trace.waves), layers(trace)

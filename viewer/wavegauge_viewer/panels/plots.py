@@ -26,7 +26,6 @@ def restyle(plot: Any, theme: Theme, across: str, up: str) -> None:
         axis.setStyle(tickFont=font(SMALL_PX))
         axis.enableAutoSIPrefix(False)
         axis.setLabel(label)
-    plot.showGrid(y=True, alpha=0.6)
 
 
 def add_bars(plot: Any, rgb: int, **geometry: Any) -> None:

@@ -12,18 +12,21 @@ from wavegauge_viewer.window.main_window import MainWindow
 from wavegauge_viewer.window.memory import Memory
 from wavegauge_viewer.window.opening import Opening
 
-_SWITCH_INTERVAL_S = 0.001
+_SWITCH_INTERVAL_S = 0.0002
+
+
+def make_window() -> MainWindow:
+    application(headless=False).setWindowIcon(QIcon(str(files("wavegauge_resources") / "icon.svg")))
+    # Every call into Qt gives up the interpreter, and a busy worker would keep it for 5 ms each time.
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    return MainWindow(Memory())
 
 
 def run_window(start: Callable[[Opening], None]) -> int:
     """`start` says what to open."""
-    app = application(headless=False)
-    app.setWindowIcon(QIcon(str(files("wavegauge_resources") / "icon.svg")))
-    window = MainWindow(Memory())
+    window = make_window()
     sys.excepthook = lambda _kind, error, _trace: window.report(error)
-    # Every call into Qt gives up the interpreter, and a busy worker would keep it for 5 ms each time.
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     start(window.opening)
     window.show()
-    return app.exec()
+    return application(headless=False).exec()

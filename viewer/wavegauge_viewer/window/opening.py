@@ -1,6 +1,5 @@
 """Gets traces into the window, off the UI thread."""
 
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,10 +9,9 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
 from wavegauge import gpus
 from wavegauge.analysis.overrides import override
 from wavegauge.errors import SeveralRunsError
+from wavegauge.index.trace_index import TraceIndex
 from wavegauge.model import Trace
-from wavegauge.readers.loading import load
-from wavegauge_viewer import raster
-from wavegauge_viewer.document import Document
+from wavegauge_viewer.document import Document, open_document
 from wavegauge_viewer.examples import Example
 from wavegauge_viewer.scene import Scene
 from wavegauge_viewer.stage import Stage
@@ -60,9 +58,7 @@ class Opening:
 
         def read(progress: Progress) -> list[Document] | SeveralRunsError:
             try:
-                return [
-                    self._document(corrections(load(path, on_progress=progress)), progress) for path in paths
-                ]
+                return [open_document(path, corrections, self.metrics_file, progress) for path in paths]
             except SeveralRunsError as error:
                 return error
 
@@ -142,7 +138,7 @@ class Opening:
         )
 
     def _document(self, trace: Trace, progress: Progress) -> Document:
-        return Document(trace, progress, self.metrics_file)
+        return Document(TraceIndex.of(trace, progress), self.metrics_file)
 
     def _restage(
         self, read: Callable[[Progress], list[Document]], state: ViewState, *, frame: bool = False
@@ -162,7 +158,6 @@ class Opening:
 
         def work(progress: Progress) -> tuple[Scene, ViewState] | SeveralRunsError:
             progress("Opening")
-            threading.Thread(target=raster.load, daemon=True).start()
             documents = read(progress)
             if isinstance(documents, SeveralRunsError):
                 return documents

@@ -109,9 +109,12 @@ class Session(QObject):
         self._back, self._forward = [], []
         self.opened.emit()
         if scene:
-            self.jobs.start(
-                "analyse", lambda progress: _analyse(scene.stage, progress), lambda _: self.analysed.emit()
-            )
+            self.jobs.start("analyse", lambda progress: _analyse(scene.stage, progress), self._on_analysed)
+
+    def _on_analysed(self, _: None) -> None:
+        self.analysed.emit()
+        for run, document in enumerate(self.stage.documents):
+            self.jobs.start(f"keep {run}", document.keep_for_next_time, lambda _: None)
 
     def change(self, **changes: Any) -> None:
         before, self.state = self.state, replace(self.state, **changes)
