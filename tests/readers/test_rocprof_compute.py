@@ -8,6 +8,7 @@ import pytest
 
 import wavegauge
 from counter_traces import by_name, workload, workload_copy, workload_path
+from sdk_captures import PROGRAM, write_rocpd
 from support import data
 from wavegauge.analysis.counters import CounterSet, counters
 from wavegauge.errors import WavegaugeError
@@ -122,6 +123,23 @@ def test_mean_times_are_used_only_as_a_last_resort(tmp_path):
 def test_pass_files_load_without_the_joined_table(tmp_path):
     trace = wavegauge.load(workload_copy(V3, tmp_path, without=["pmc_perf.csv"]))
     assert trace.counters.value.tolist() == workload(V3).counters.value.tolist()
+
+
+def test_the_long_layout_in_a_file_for_each_pass(tmp_path):
+    table = workload_copy(LONG, tmp_path) / "pmc_perf.csv"
+    header, *rows = table.read_text().splitlines(keepends=True)
+    table.unlink()
+    starts = [n for n, row in enumerate(rows) if row[2] == "1" and rows[n - 1][2] == "3"]
+    for number, (first, last) in enumerate(zip(starts, [*starts[1:], None], strict=True)):
+        text = header + "".join(rows[first:last])
+        table.with_name(f"results_pmc_perf_{number}.csv.gz").write_bytes(gzip.compress(text.encode(), 1))
+    assert CounterSet(wavegauge.load(table.parent)).summary() == CounterSet(workload(LONG)).summary()
+
+
+def test_passes_kept_only_as_databases_are_left_to_the_rocpd_reader(tmp_path):
+    folder = workload_copy(LONG, tmp_path, without=["pmc_perf.csv"])
+    write_rocpd(folder, PROGRAM).rename(folder / "pmc_perf_0.db")
+    assert wavegauge.load(folder).format == "rocpd"
 
 
 def test_ruined_times_keep_the_counters():

@@ -11,6 +11,7 @@ from wavegauge.errors import WavegaugeError
 MAX_INSTANCE = 4095
 MAX_REQUEST_NAMES = 200_000
 _NAME = re.compile(r"([A-Za-z]\w*)(?:\[(\d{1,9})(?:(?:\.\.|-|:)(\d{1,9}))?\])?", re.A)
+_INSTANCE = re.compile(r"(.*)\[(\d{1,9})\]")
 _KEYED_LINE = re.compile(r"(pmc|gpu|range|kernel)(\s*):(.*)", re.I)
 
 
@@ -60,7 +61,7 @@ def expand(word: str) -> list[str]:
 
 def split_instance(name: str) -> tuple[str, int]:
     """TCC_HIT[3] is ("TCC_HIT", 3); without brackets the instance is MISSING."""
-    found = re.fullmatch(r"(.*)\[(\d{1,9})\]", name)
+    found = _INSTANCE.fullmatch(name)
     return (found[1], int(found[2])) if found else (name, MISSING)
 
 

@@ -78,11 +78,10 @@ def _print_report(report: dict[str, Any]) -> None:
     if not report["metrics"] and not report["l2_channels"]:
         print_text(f"This capture has no hardware counters. {_HOW_TO_COLLECT}")
         return
-    if report["dispatches"]:
-        count = report["dispatches"]
-        print_text(
-            f"{count:,} dispatch{'es' * (count != 1)}. Each figure is worked out per dispatch, then averaged."
-        )
+    if count := report["dispatches"]:
+        is_computed = any(metric["table"] == COUNTER_TABLE for metric in report["metrics"])
+        method = " Each figure is worked out per dispatch, then averaged." if is_computed else ""
+        print_text(f"{count:,} dispatch{'es' * (count != 1)}.{method}")
     for title, group in groupby(report["metrics"], lambda metric: metric["table"]):
         if title == COUNTER_TABLE:
             _print_counters([metric for metric in group if metric["name"] not in report["used_counters"]])

@@ -50,6 +50,7 @@ class CounterSet:
             for target in np.unique(targets[np.unique(device)])
         }
         self._metrics = [m for m in self.definitions.metrics if any(map(m.applies_to, self._targets))]
+        self._parsed: dict[tuple[tuple[str, ...], str], list[Formula]] = {}
         self._readings: dict[Metric, Reading] = {}
 
     @cached_property
@@ -148,7 +149,9 @@ class CounterSet:
         return _Recorded(name, ("per" if _ADDITIVE.fullmatch(name.upper()) else "1",), COUNTER_TABLE, unit)
 
     def _formulas(self, metric: Metric, target: str) -> list[Formula]:
-        formulas = self.definitions.formulas(metric, target, self.per)
+        if (metric.formula, target) not in self._parsed:
+            self._parsed[metric.formula, target] = self.definitions.formulas(metric, target, self.per)
+        formulas = self._parsed[metric.formula, target]
         if not isinstance(metric, _Recorded):
             return formulas
         return [Operation(divide, (Counter(*split_instance(metric.name)), divisor)) for divisor in formulas]

@@ -85,8 +85,9 @@ def counters_in(formula: Formula) -> tuple[Counter, ...]:
     return tuple(dict.fromkeys(leaf for leaf in leaves(formula) if isinstance(leaf, Counter)))
 
 
-def names_in(text: str) -> set[str]:
-    return {node.id for node in ast.walk(_syntax(text)) if isinstance(node, ast.Name)}
+@lru_cache(maxsize=1024)
+def names_in(text: str) -> frozenset[str]:
+    return frozenset(node.id for node in ast.walk(_syntax(text)) if isinstance(node, ast.Name))
 
 
 def evaluate(formula: Formula, inputs: Mapping[Counter | Figure, Floats]) -> Floats:

@@ -44,6 +44,8 @@ def find(sources: Sequence[Source]) -> Iterator[Run]:
         own = [*joined, *([system] if system else []), *tables]
         own += [source for source in files if _BY_PRODUCT.fullmatch(stem(source))]
         own += [s for f, more in folders.items() if folder in f.parents for s in more if _belongs(s, folder)]
+        if not tables and any(source.is_sqlite for source in own):
+            continue  # Its passes are rocpd databases, which have their own reader.
         read = partial(_read, folder, system, tables)
         yield Run("rocprof-compute", tuple(dict.fromkeys(own)), read, opens_as=folder)
 
