@@ -29,7 +29,7 @@ def changes(
     if smaller[_IN_FULL:]:
         yield Table(["", "Smaller changes"], smaller[_IN_FULL:])
     if not found:
-        yield "Nothing of note changed."
+        yield "No change of note was found. Occupancy is compared only where both runs have the same basis."
     yield from left_out(_LISTED, len(found), "changes", "compare --all")
 
 
@@ -46,7 +46,7 @@ def _dispatches(runs: Sequence[Run], rows: tuple[int, int]) -> list[Block]:
     shorter, longer = sorted(run.ledger.duration_ticks[row] for run, row in present)
     anchor = a.document.anchor_of(row_a)
     if longer > _ALIKE_RATIO * shorter or b.document.find(anchor) != row_b:
-        return [*apart, Remark("Each picture has its own time scale.")]
+        return [Remark("Each picture has its own time scale."), *apart]
     scene = Scene(Stage([a.document, b.document], anchor))
     caption = " ".join(findings.about_dispatch(run, row) for run, row in present)
     return [

@@ -30,7 +30,9 @@ def render(page: Page, suffix: str, sources: Mapping[Figure, str]) -> bytes:
     """`sources` has the address of each picture; a figure without one is said to be left out."""
     template = _environment().get_template(f"report{suffix}")
     text = template.render(page=page, sources=sources, version=version("wavegauge"))
-    return (re.sub(r"\n{3,}", "\n\n", text).strip() + "\n").encode()
+    if suffix == ".md":
+        text = re.sub(r"\n{3,}", "\n\n", text)
+    return f"{text.strip()}\n".encode()
 
 
 @cache

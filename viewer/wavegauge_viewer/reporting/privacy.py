@@ -7,7 +7,7 @@ from typing import Any
 
 from wavegauge.columns import Labels
 from wavegauge.model import Diagnostic, tables_of
-from wavegauge_viewer.document import Document
+from wavegauge_viewer.document import Document, document_of
 
 _FOLDERS = re.compile(
     r"""(?: (?<![\w./\\…])(?:[a-z]{2,9}://[^\s/]*|~)?/(?=\.?[^\W\d]|\d+/)  # /home, file:///home, ~/work
@@ -48,7 +48,7 @@ def public_document(document: Document) -> Document:
     )
     if not changes and (public_text(trace.name), devices) == (trace.name, trace.devices):
         return document
-    return Document(replace(trace, name=public_text(trace.name), devices=devices, **changes))
+    return document_of(replace(trace, name=public_text(trace.name), devices=devices, **changes))
 
 
 def _public_names(names: Sequence[str]) -> tuple[str, ...]:

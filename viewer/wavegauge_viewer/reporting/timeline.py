@@ -29,7 +29,8 @@ _GAPS = 6
 _BOOKMARK_PICTURES = 8
 _BOOKMARKS = 30
 _NOTE_CHARACTERS = 2000
-_MOSTLY_IDLE = 0.5
+_SPARSE_SHARE = 0.25
+"""With kernels in less of the capture than this, they are hard to see until idle time is squeezed."""
 
 
 def timeline(runs: Sequence[Run]) -> Iterator[Block]:
@@ -44,9 +45,9 @@ def timeline(runs: Sequence[Run]) -> Iterator[Block]:
             continue
         if not together:
             yield Figure(
-                views.of_timeline(run.scene), f"{run.prefix}The whole capture: {run.time(end - start)}."
+                views.of_timeline(run.scene), f"{run.prefix}The whole capture, {run.time(end - start)}."
             )
-        if len(run.trace.dispatches) and gaps.span_ticks - gaps.idle_ticks < _MOSTLY_IDLE * (end - start):
+        if len(run.trace.dispatches) and gaps.span_ticks - gaps.idle_ticks < _SPARSE_SHARE * (end - start):
             caption = f"{run.prefix}With long idle stretches squeezed; the ruler marks where."
             yield Figure(views.of_timeline(run.scene, squeezed=True), caption)
         yield from left_out(views.MOST_DEVICES, len(run.trace.devices), "GPUs", "shot")
@@ -83,13 +84,14 @@ def _cause(name: str) -> Part:
 
 def _causes(runs: Sequence[Run]) -> Table:
     totals = [run.document.gaps.totals_ticks for run in runs]
+    most_ticks = max(run.document.gaps.idle_ticks for run in runs)
     rows: list[list[str | Bar | Part]] = []
     for name in sorted(CAUSES, key=lambda name: -max(its[name] for its in totals)):
         for run, its in zip(runs, totals, strict=True) if any(its[name] for its in totals) else ():
             share = its[name] / run.document.gaps.idle_ticks
             label: list[str | Part]
             label = [_cause(name), capitalised(meaning(name))] if run is runs[0] else ["", ""]
-            bar = Bar([Part(spaced(name), GAP_CAUSES[name], share)])
+            bar = Bar([Part(spaced(name), GAP_CAUSES[name], its[name] / most_ticks)] if its[name] else [])
             rows.append([*label, *filter(None, [run.letter]), run.time(its[name]), percent(share), bar])
     header = ["Cause", "Meaning", *["Run"] * bool(runs[0].letter), "Idle", "Share", ""]
     return Table(header, rows, numeric=(len(header) - 3, len(header) - 2))

@@ -47,7 +47,7 @@ def of_dispatches(scene: Scene, rows: Sequence[int], marked: Bookmark | None = N
     state = ViewState(
         range_ticks=(max(start, close[0]), min(end, close[1])),
         bookmarks=(marked,) if marked else (),
-        selection=Selection("dispatches", len(rows) - 1, rows[-1]),
+        selection=Selection("dispatches", 0, rows[0]) if len(rows) == 1 else None,
         show_causes=True,
     )
     devices = [{int(document.trace.dispatches.device[row])} for document, row in pairs]
