@@ -45,18 +45,18 @@ def clang():
 
 
 @pytest.mark.parametrize(
-    ("target", "registers", "clock"),
+    ("target", "registers", "instruction"),
     [
         ("gfx90a", {"HW_ID"}, "s_memrealtime"),
         ("gfx942", {"HW_ID", "XCC_ID"}, "s_memrealtime"),
         ("gfx1100", {"HW_ID1"}, "MSG_RTN_GET_REALTIME"),
-        ("gfx1201", {"HW_ID1"}, "MSG_RTN_GET_REALTIME"),
+        ("gfx1201", {"HW_ID1"}, "MSG_RTN_GET_SE_AID_ID"),
     ],
 )
-def test_hip_code_reads_the_registers_that_llvm_names(clang, target, registers, clock):
-    assembly = output(*clang, f"--offload-arch={target}", "--cuda-device-only", "-O1", "-S", "-o-", *CHECKS)
+def test_hip_code_reads_the_registers_that_llvm_names(clang, target, registers, instruction):
+    assembly = output(*clang, f"--offload-arch={target}", "--cuda-device-only", "-S", "-o-", *CHECKS)
     assert set(re.findall(r"s_getreg_b32 \w+, hwreg\(HW_REG_(\w+)\)", assembly)) == registers
-    assert clock in assembly
+    assert instruction in assembly
 
 
 def test_hardware_ids_are_split_as_the_isa_guides_say(clang, tmp_path):
@@ -127,6 +127,10 @@ def test_a_full_buffer_is_counted_and_leaves_no_false_gap(captures):
     assert [(note.code, note.count) for note in trace.diagnostics] == [("probe_buffer_full", 1000)]
     assert np.bincount(trace.waves.dispatch).tolist() == [80, 0, 20]
     assert trace.dispatches.end_ticks[1] - trace.dispatches.start_ticks[1] == pytest.approx(20000, abs=2000)
+
+
+def test_launches_beyond_even_the_spare_records_are_counted(captures):
+    assert "probe_dispatches_dropped,5," in (captures / "flood/diagnostics.csv").read_text()
 
 
 def test_the_examples_capture_is_whole():

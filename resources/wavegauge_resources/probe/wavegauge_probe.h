@@ -25,6 +25,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <iomanip>
 #include <locale>
 #include <mutex>
 #include <string>
@@ -187,11 +188,7 @@ inline Place amd_place(const std::string& target, unsigned id, unsigned second) 
     return {se, bits(id, 16, 16) * 128 + bits(id, 13, 10), bits(id, 9, 8), bits(id, 4, 0)};
 }
 
-inline std::string csv_text(const std::string& text) {
-    std::string cell = "\"";
-    for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-    return cell + '"';
-}
+inline auto csv_text(const std::string& text) { return std::quoted(text, '"', '"'); }
 
 struct Launch {
     std::string name;
@@ -272,23 +269,25 @@ public:
 
         std::error_code failure;
         std::filesystem::create_directories(folder, failure);
-        const char* const names[] = {"waves.csv", "dispatches.csv", "diagnostics.csv"};
-        const auto draft = [&](int table) { return folder / (std::string(".") + names[table] + ".part"); };
-        std::ofstream files[3];
-        for (int table = 0; table < 3; ++table) {
-            files[table].imbue(std::locale::classic());  // no thousands separators
-            files[table].open(draft(table));
+        constexpr int kFiles = 4;
+        const char* const names[kFiles] = {"waves.csv", "dispatches.csv", "diagnostics.csv", "trace.json"};
+        const auto draft = [&](int file) { return folder / (std::string(".") + names[file] + ".part"); };
+        std::ofstream files[kFiles];
+        for (int file = 0; file < kFiles; ++file) {
+            files[file].imbue(std::locale::classic());  // no thousands separators
+            files[file].open(draft(file));
         }
-        write_tables(records, files[0], files[1], files[2]);
+        write_diagnostics(write_tables(records, files[0], files[1]), files[2]);
+        write_description(files[3]);
         bool written = true;
         for (std::ofstream& file : files) {
             file.close();
             written = written && !file.fail();
         }
-        for (int table = 0; table < 3; ++table) {
-            if (written) std::filesystem::rename(draft(table), folder / names[table], failure);
+        for (int file = 0; file < kFiles; ++file) {
+            if (written) std::filesystem::rename(draft(file), folder / names[file], failure);
             written = written && !failure;
-            std::filesystem::remove(draft(table), failure);
+            std::filesystem::remove(draft(file), failure);
         }
         if (!written) std::fprintf(stderr, "wavegauge probe: cannot write to %s\n", folder.string().c_str());
         return written;
@@ -370,16 +369,28 @@ private:
 #endif
     }
 
-    void write_tables(const std::vector<detail::Record>& records, std::ostream& waves, std::ostream& dispatches,
-                      std::ostream& diagnostics) const {
+    // For a GPU whose name wavegauge does not know. HIP counts an RDNA GPU in WGPs.
+    void write_description(std::ostream& json) const {
+        const char* const unit = target_[0] == 's' ? "SM" : target_.rfind("gfx9", 0) == 0 ? "CU" : "WGP";
+        json << "{\"wavegauge_format_version\": 1, \"devices\": [{\"id\": " << device_
+             << ", \"name\": " << std::quoted(product_) << ", \"target\": " << std::quoted(target_)
+             << ", \"unit\": " << std::quoted(unit) << ", \"cus\": " << units_ << "}]}\n";
+    }
+
+    struct Losses {
+        u64 silent_dispatches = 0, unfinished_waves = 0, unrecorded_waves = 0;
+    };
+
+    Losses write_tables(const std::vector<detail::Record>& records, std::ostream& waves,
+                        std::ostream& dispatches) const {
 #if defined(__HIP__)
         waves << "dispatch,workgroup,se,cu,simd,slot,start_ns,end_ns\n";
 #else
         waves << "dispatch,workgroup,cu,slot,start_ns,end_ns\n";
 #endif
-        dispatches << "dispatch,kernel,gpu,target,cus,device,queue,start_ns,end_ns,workgroups,workgroup_size,"
-                      "wave_size,vgprs,lds_bytes,scratch_bytes\n";
-        u64 silent = 0, unfinished = 0, unrecorded_waves = 0;
+        dispatches << "dispatch,kernel,gpu,queue,start_ns,end_ns,workgroups,workgroup_size,wave_size,vgprs,"
+                      "lds_bytes,scratch_bytes\n";
+        Losses lost;
         for (size_t number = 0; number < launches_.size(); ++number) {
             const detail::Launch& launch = launches_[number];
             const bool folded = launch.probe.index_mask != kEveryWave;
@@ -390,7 +401,7 @@ private:
                 const detail::Record& record = records[first + wave];
                 if (!record.inverted_start) continue;  // wave64 code on RDNA leaves half the records empty
                 if (!record.end) {
-                    ++unfinished;
+                    ++lost.unfinished_waves;
                     continue;
                 }
                 const u64 wave_start = nanoseconds(~record.inverted_start), wave_end = nanoseconds(record.end);
@@ -403,16 +414,21 @@ private:
                 waves << ',' << wave_start << ',' << wave_end << '\n';
             }
             if (!end) {
-                ++silent;
+                ++lost.silent_dispatches;
                 continue;
             }
-            if (folded) unrecorded_waves += launch.workgroups * ((launch.workgroup_size + wave_size - 1) / wave_size);
-            dispatches << number << ',' << detail::csv_text(launch.name) << ',' << detail::csv_text(product_) << ','
-                       << target_ << ',' << units_ << ',' << device_ << ',' << launch.queue << ',' << start << ','
-                       << end << ',' << launch.workgroups << ',' << launch.workgroup_size << ',' << wave_size << ','
-                       << launch.vgprs << ',' << launch.lds_bytes << ',' << launch.scratch_bytes << '\n';
+            const u64 waves_each = (launch.workgroup_size + wave_size - 1) / wave_size;
+            if (folded) lost.unrecorded_waves += launch.workgroups * waves_each;
+            dispatches << number << ',' << detail::csv_text(launch.name) << ',' << detail::csv_text(product_);
+            for (const u64 cell : {launch.queue, start, end, launch.workgroups, launch.workgroup_size, wave_size,
+                                   u64(launch.vgprs), launch.lds_bytes, launch.scratch_bytes})
+                dispatches << ',' << cell;
+            dispatches << '\n';
         }
+        return lost;
+    }
 
+    void write_diagnostics(const Losses& lost, std::ostream& diagnostics) const {
         diagnostics << "code,count,message,remedy\n";
         const auto report = [&](const char* code, u64 count, const std::string& message, const char* remedy) {
             if (!count) return;
@@ -421,16 +437,16 @@ private:
             std::fprintf(stderr, "wavegauge probe: %s (%llu): %s %s\n", code, count, message.c_str(), remedy);
         };
         const char* const enlarge = "Give wavegauge::Recorder a larger capacity, or record fewer launches.";
-        report("probe_buffer_full", unrecorded_waves,
+        report("probe_buffer_full", lost.unrecorded_waves,
                "Waves did not fit in the probe's buffer of " + std::to_string(capacity_) +
                    ". Their dispatches have times, but no measured occupancy.", enlarge);
         report("probe_dispatches_dropped", dropped_,
                "Launches after the probe's buffer filled were not recorded at all, so their time looks idle.", enlarge);
         report("probe_other_gpu", foreign_, "Launches that the recorder's GPU could not describe were left out.",
                "Make one wavegauge::Recorder for each GPU.");
-        report("probe_silent_dispatch", silent, "Launches that recorded no wave were left out.",
+        report("probe_silent_dispatch", lost.silent_dispatches, "Launches that recorded no wave were left out.",
                "Check that the launch succeeded and that the kernel begins with WAVEGAUGE_PROBE.");
-        report("probe_unfinished_wave", unfinished,
+        report("probe_unfinished_wave", lost.unfinished_waves,
                "Waves that never reached the probe's exit were left out, so occupancy reads low.",
                "Leave kernels with return, not with an exit instruction.");
     }
