@@ -110,9 +110,6 @@ def plan_recording(
     counters: Sequence[str],
     gpu: str | None,
 ) -> Recording:
-    # The program may change its working folder before rocprofv3 writes.
-    folder = folder.absolute()
-
     def command(options: Sequence[str], output: Path) -> tuple[str, ...]:
         chosen = (f"--kernel-include-regex={kernel}",) if kernel else ()
         common = ("--kernel-trace", *chosen, "--output-format", "csv", "-d", str(output))

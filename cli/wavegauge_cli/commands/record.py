@@ -60,8 +60,10 @@ def run(args: argparse.Namespace) -> int:
         profiler = find_profiler(args.rocprofv3, args.rocm_version, needed=not args.dry_run)
     except WavegaugeError as error:
         raise WavegaugeError(f"{error}. The probe needs no profiler: {probe_header()}") from error
+    # The program may change its working folder; a printed script may be for another machine.
+    target = folder if args.dry_run else folder.absolute()
     recording = plan_recording(
-        profiler, preset, program, folder, kernel=args.kernel, counters=args.counters, gpu=args.gpu
+        profiler, preset, program, target, kernel=args.kernel, counters=args.counters, gpu=args.gpu
     )
     for note in (*profiler.notes, *recording.notes):
         _say(f"note: {note}")
