@@ -44,8 +44,8 @@ AMD = (
     "sqtt/gfx1200_gemm_4mb",
 )
 PICTURED = ("launch_rate", "vcopy", "registers", "two_queues", "gfx950_torch_kernel", "gfx1200_elementwise")
-BARE_QUEUE = Rates(cycles_per_wave=0, cycles_per_workgroup=0, refill_cycles=0, lookahead=10**9)
-"""The baseline: a workgroup starts the moment there is room for it."""
+BARE_QUEUE = Rates(0, 0, 0, lookahead=10**9, frees_whole_workgroups=True, oldest_first=True)
+"""The baseline: workgroups come and go whole, in order, the moment there is room."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,10 @@ def replayed(path):
     trace = wavegauge.load(path)
     rows, machine = np.arange(len(trace.dispatches)), traced_machine(trace, 0)
     bare = replace(machine, rates=BARE_QUEUE)
-    baseline = replay(measure(trace, rows, machine), bare, Changes(), np.ones(len(rows), bool)).trace
-    measured, simulated = comparable_waves(trace, rows), simulate(like=trace).waves
+    baseline = replay(
+        measure(trace, rows, trace.waves, machine), bare, Changes(), np.ones(len(rows), bool)
+    ).trace
+    measured, simulated = comparable_waves(trace, trace.waves), simulate(like=trace).waves
     return Case(path.name, trace.time_unit, machine.shown_units, measured, simulated, baseline.waves)
 
 

@@ -107,6 +107,14 @@ def test_the_shape_inferred_from_decoded_waves_is_the_one_that_the_raw_stream_re
         assert inferred[0] == load(f"waves/sqtt/{raw}").dispatches.workgroup_size[0]
 
 
+@pytest.mark.parametrize("name", ["tail", "shared_memory", "uneven_workgroup"])
+def test_a_table_of_waves_alone_is_replayed(name):
+    trace = load(f"h100/{name}")
+    bare = trace.dispatches.with_columns(workgroups=-1, workgroup_size=-1, vgprs=-1, lds_bytes=-1)
+    result = replay_like(replace(trace, dispatches=bare, waves=trace.waves.with_columns(workgroup=-1)), {})
+    assert result.curve_error < 0.06
+
+
 def test_the_curve_error_is_the_area_between_the_curves():
     measured = Waves.build(start_ticks=[100, 100], end_ticks=[110, 120])
     assert curve_error(measured, Waves.build(start_ticks=[0, 5], end_ticks=[10, 25])) == pytest.approx(

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import wavegauge
@@ -71,9 +71,11 @@ def up(value, step):
     return -(-value // step) * step
 
 
+LIGHT = {"workgroups": 333, "workgroup_size": 256, "vgprs": 8, "sgprs": 16, "lds_bytes": 0, "lifetime": 20000}
+LIGHT |= {"queue": 0, "barrier": True, "sync": False, "repeat": 1}
 random_kernels = st.fixed_dictionaries(
     {
-        "workgroups": st.integers(1, 2500),
+        "workgroups": st.sampled_from([1, 3, 50, 333]),
         "workgroup_size": st.sampled_from([1, 64, 100, 192, 256, 320, 448, 1024]),
         "vgprs": st.sampled_from([8, 25, 64, 65, 128, 200]),
         "sgprs": st.sampled_from([16, 81, 102]),
@@ -89,13 +91,19 @@ random_kernels = st.fixed_dictionaries(
 )
 
 
-@given(st.sampled_from(list(LIMITS)), st.lists(random_kernels, min_size=1, max_size=4), st.integers(1, 3))
-def test_nothing_is_oversubscribed_and_every_wave_runs_once(gpu, kernels, lookahead):
+@pytest.mark.parametrize("gpu", LIMITS)
+@given(st.lists(random_kernels, min_size=1, max_size=4), st.integers(1, 3))
+# Kernels that run out of barriers, of workgroup slots and of SGPRs, and of nothing before.
+@example([LIGHT | {"workgroup_size": 100}, LIGHT | {"workgroup_size": 1}, LIGHT | {"sgprs": 102}], 1)
+def test_nothing_is_oversubscribed_and_every_wave_runs_once(tmp_path_factory, gpu, kernels, lookahead):
+    # A cut-down part fills at once; its engines are of unequal size.
+    small = tmp_path_factory.getbasetemp() / "small.toml"
+    small.write_text(f'like = "{gpu}"\ncus = 7\nxcds = 2\nshader_engines = 4')
     limits = dict(zip(LIMIT_NAMES, LIMITS[gpu], strict=True))
     for kernel in kernels:
         fitting = min(limits["slots"], limits["vgprs"] // up(kernel["vgprs"], limits["granule"]))
         assume(4 * fitting * limits["wave"] >= up(kernel["workgroup_size"], limits["wave"]))
-    trace = run(*kernels, gpu=gpu, host=INSTANT_HOST, dispatcher={"lookahead": lookahead})
+    trace = run(*kernels, gpu=str(small), host=INSTANT_HOST, dispatcher={"lookahead": lookahead})
     table, waves = trace.dispatches, trace.waves
     launched = [kernel for kernel in kernels for _ in range(kernel["repeat"])]
     assert sorted(table.id) == list(range(len(launched)))
@@ -180,7 +188,7 @@ def test_a_second_queue_takes_turns_on_amd_and_waits_on_nvidia(gpu, takes_turns)
 
 
 def test_host_times_add_up():
-    host = {"launch_call": 10, "launch_latency": 30, "sync_return": 5, "queue_gap": 7}
+    host = {"launch_call": 10, "launch_latency": 30, "sync_return": 5, "queue_gap": 7, "event_latency": 9}
     one = {"workgroup_size": 64, "lifetime": 100}
     trace = run(
         one | {"repeat": 2},
@@ -191,7 +199,7 @@ def test_host_times_add_up():
         host=host,
     )
     starts = trace.dispatches.start_ticks[np.argsort(trace.dispatches.id)].tolist()
-    assert starts[:5] == [30, 137, 244, 344 + 5 + 1000 + 30, 1379 + 100 + 7]
+    assert starts[:5] == [30, 137, 244, 344 + 5 + 1000 + 30, 1379 + 100 + 9]
     assert starts[4] <= starts[5] < starts[4] + 100
     calls = trace.host_calls
     assert calls.start_ticks[trace.dispatches.launch].tolist() == [0, 10, 20, 1349, 1369, 1379]
@@ -273,7 +281,7 @@ def test_the_gallery_shows_what_it_says(name, limiter, loss):
 
 def test_the_gaps_of_the_gallery_have_their_causes():
     causes = [gap["cause"] for gap in sorted(gaps(simulate("gaps"))["gaps"], key=lambda gap: gap["start_ns"])]
-    assert causes[:6] == [*["dispatch_overhead"] * 4, "host_sync", "host_late"]
+    assert causes == [*["dispatch_overhead"] * 4, "host_sync", "host_late", "queue_wait"]
 
 
 def test_every_bundled_scenario_runs_and_is_listed(cli):
@@ -325,7 +333,7 @@ def test_a_file_as_windows_saves_it_gives_the_same_run(tmp_path):
         (toml({"vgprs": 136, "workgroup_size": 1024}), "lower its vgprs"),
         (toml({"vgprs": 300}, gpu="H100"), "lower its vgprs"),
         (toml({"workgroup_size": 2048}), "lower its workgroup_size"),
-        (toml({"workgroups": 2**40, "repeat": 10**7}), "the simulator's limit"),
+        (toml({"workgroups": 2**40, "repeat": 10**6}), "the simulator's limit"),
         (toml({}, gpu="MI3000X"), "gpu: no limits are known"),
         (toml({}, gpu="gfx942"), "gpu: gfx942 does not say how many CUs"),
         (toml({}, host={"gap": 1}), "host.gap is not a known key"),

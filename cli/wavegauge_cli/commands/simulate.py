@@ -2,6 +2,7 @@ import argparse
 from pathlib import Path
 
 from wavegauge.analysis.summary import info
+from wavegauge.analysis.wording import counted
 from wavegauge.errors import WavegaugeError
 from wavegauge.export.plain_tables import convert, require_empty
 from wavegauge.model import Trace
@@ -77,7 +78,7 @@ def _scenario(args: argparse.Namespace) -> None:
         return
     records = f"{figures['samples']:,} samples" if figures["samples"] else f"{figures['waves']:,} waves"
     span = format_ticks(figures["last_end_ns"] - figures["first_start_ns"])
-    launches = "1 dispatch" if figures["dispatches"] == 1 else f"{figures['dispatches']:,} dispatches"
+    launches = counted(figures["dispatches"], "dispatch")
     print_text(f"Simulated {launches} on {trace.devices[0].name}: {records} in {span}.")
     warn(trace.diagnostics)
 

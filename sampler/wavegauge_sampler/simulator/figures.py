@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wavegauge import intervals
-from wavegauge.columns import MISSING, Floats, Ints
+from wavegauge.columns import Floats, Ints
 from wavegauge.model import Trace, Waves
-from wavegauge_sampler.simulator.measured import aligned_starts, whole_waves
+from wavegauge_sampler.simulator.measured import aligned_starts
 from wavegauge_sampler.simulator.tracing import dispatch_extents
 
 
@@ -35,11 +35,8 @@ class Figures:
         return np.where(self.waves > 0, self.wave_ticks, np.nan) / np.maximum(self.span_ticks, 1) / self.units
 
 
-def comparable_waves(trace: Trace, rows: Ints) -> Waves:
-    """The whole waves of these dispatches. Engines without a common clock are made to start together."""
-    waves = whole_waves(trace)
-    if len(rows) < len(trace.dispatches) or (len(waves) and waves.dispatch.min() == MISSING):
-        waves = waves.take(np.isin(waves.dispatch, rows))
+def comparable_waves(trace: Trace, waves: Waves) -> Waves:
+    """Engines without a common clock are made to start together, as they do in the simulator."""
     if trace.time_unit == "ns" or trace.simulated or not len(waves):
         return waves
     starts = aligned_starts(waves) + waves.start_ticks.min()

@@ -94,7 +94,7 @@ def whole_machine(device: Device, time_unit: TimeUnit = "ns", clock_hz: float | 
     if not device.cus:
         raise WavegaugeError(
             f"{device.name or device.target} does not say how many {device.unit}s there are: "
-            "name a product such as MI300X, or a GPU file with cus"
+            "name a product such as MI300X, or a GPU file with cus (for a capture, with --gpu)"
         )
     if device.cus > MAX_UNITS_PER_DEVICE:
         raise WavegaugeError(f"the GPU has {device.cus:,} units, and the limit is {MAX_UNITS_PER_DEVICE:,}")
@@ -116,17 +116,19 @@ def whole_machine(device: Device, time_unit: TimeUnit = "ns", clock_hz: float | 
 
 
 def traced_machine(trace: Trace, index: int) -> Machine:
-    """The GPU that a trace ran on, or the part of it that its wave records cover."""
+    """A GPU that has wave records, or the part of it that they cover."""
     device, waves = trace.devices[index], trace.waves
     firsts = unit_bounds(waves)[:-1]
     firsts = firsts[waves.device[firsts] == index]
     ses, cus = waves.se[firsts], waves.cu[firsts]
     target = gpus.limits_of(device)
     all_traced = device.traced_engines is None or len(device.traced_engines) == device.shader_engines
-    if not len(firsts) or (target and all_traced and len(firsts) < (device.cus or 0)):
+    if target and all_traced and len(firsts) < (device.cus or 0):
         return whole_machine(device, trace.time_unit, trace.clock_hz)
     if ses.min() == MISSING:
-        return whole_machine(replace(device, cus=len(firsts)), trace.time_unit, trace.clock_hz)
+        machine = whole_machine(replace(device, cus=len(firsts)), trace.time_unit, trace.clock_hz)
+        note = f"The GPU is taken to have only the {len(firsts)} {device.unit}s on which waves were seen."
+        return machine if device.cus else replace(machine, assumptions=(*machine.assumptions, note))
     assumptions = []
     if target is None:
         target = _stand_in(trace, device)

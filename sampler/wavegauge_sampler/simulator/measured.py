@@ -10,6 +10,7 @@ import numpy as np
 
 from wavegauge import intervals
 from wavegauge.analysis.dispatch_ceilings import ceilings
+from wavegauge.analysis.wording import counted
 from wavegauge.columns import MISSING, Bools, Ints
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Dispatches, Trace, WaveFlag, Waves
@@ -22,7 +23,10 @@ _NOTES = {
     "size": "Workgroup sizes were not recorded for {}, so they are inferred from waves that start together.",
     "order": "Workgroup numbers were not recorded for {}, so workgroups are taken in the order they started.",
     "ceiling": "Resources were not recorded for {}, so the ceiling is the most waves seen on one unit.",
-    "duration": "There are no wave records for {}, so all get the one lifetime that gives the duration.",
+    "duration": (
+        "There are no wave records for {}, so each one's waves all get the lifetime that gives its "
+        "duration. The unchanged replay therefore matches by construction."
+    ),
     "shapeless": "Left out, for want of both waves and a launch shape: {}.",
     "queued": "No launch time was recorded for {}, taken to have queued at once behind a running dispatch.",
 }
@@ -47,10 +51,9 @@ class Measured:
     assumptions: tuple[str, ...]
 
 
-def measure(trace: Trace, rows: Ints, machine: Machine) -> Measured:
-    """`rows` are dispatches of the machine's device, in order."""
+def measure(trace: Trace, rows: Ints, waves: Waves, machine: Machine) -> Measured:
+    """`rows` are dispatches of the machine's device, in order, and `waves` their whole waves."""
     found, notes = ceilings(trace), Counter[str]()
-    waves = whole_waves(trace)
     order = np.argsort(waves.dispatch, kind="stable")
     bounds = np.searchsorted(waves.dispatch[order], np.arange(len(trace.dispatches) + 1))
     table = trace.dispatches.with_columns(vgprs=found.vgprs)
@@ -92,17 +95,18 @@ def measure(trace: Trace, rows: Ints, machine: Machine) -> Measured:
     waits_for, delay_ticks, barrier, notes["queued"] = _schedule(table, traced, shown > capacity)
     notes["ceiling"], notes["duration"] = int((most > 0).sum()), int((~traced).sum())
     assumptions = tuple(
-        text.format("1 dispatch" if notes[key] == 1 else f"{notes[key]:,} dispatches")
-        for key, text in _NOTES.items()
-        if notes[key]
+        text.format(counted(notes[key], "dispatch")) for key, text in _NOTES.items() if notes[key]
     )
     return Measured(rows, table, shown, most, lifetimes, counts, waits_for, delay_ticks, barrier, assumptions)
 
 
-def whole_waves(trace: Trace) -> Waves:
-    """Those whose start and end are both known."""
-    clipped = trace.waves.flags & int(WaveFlag.START_UNKNOWN | WaveFlag.END_UNKNOWN) != 0
-    return trace.waves.take(~clipped) if clipped.any() else trace.waves
+def whole_waves(trace: Trace, rows: Ints) -> Waves:
+    """The waves of these dispatches whose start and end are both known."""
+    wanted = np.zeros(len(trace.dispatches) + 1, np.bool_)  # The spare last entry stands for MISSING.
+    wanted[rows] = True
+    is_whole = trace.waves.flags & int(WaveFlag.START_UNKNOWN | WaveFlag.END_UNKNOWN) == 0
+    keep = wanted[trace.waves.dispatch] & is_whole
+    return trace.waves if keep.all() else trace.waves.take(keep)
 
 
 def _unit_numbers(waves: Waves) -> Ints:
@@ -140,16 +144,18 @@ def _workgroup_waves(machine: Machine, waves: Waves, size: int, wave_size: int) 
 def _runs_of(waves: Waves, each: int) -> Ints:
     """Numbers the runs of so many waves that follow one another on one unit."""
     unit = _unit_numbers(waves)
-    return np.cumsum((np.arange(len(unit)) - np.searchsorted(unit, unit)) % each == 0) - 1
+    runs: Ints = np.cumsum((np.arange(len(unit)) - np.searchsorted(unit, unit)) % each == 0) - 1
+    return runs
 
 
 def _start_together(machine: Machine, waves: Waves, each: int) -> bool:
     runs = _runs_of(waves, each)
     firsts = np.searchsorted(runs, np.flatnonzero(np.bincount(runs) == each))
     lengths = waves.start_ticks[firsts + each - 1] - waves.start_ticks[firsts]
-    # Twice the usual pace, and a little for the coarse clocks of some traces.
+    # Twice the usual pace, and a little more for coarse clocks: NVIDIA's runs in steps of 32 ns.
     allowed = 2 * (each + 1) * machine.rates.cycles_per_wave * machine.ticks_per_cycle
-    return bool((lengths <= allowed).sum() * each >= 0.95 * len(waves))
+    together = (lengths <= allowed + 128 * (machine.target.unit == "SM")).sum()
+    return bool(len(firsts) * each >= 0.99 * len(waves) and together >= 0.8 * len(firsts))
 
 
 def _by_workgroup(waves: Waves, each: int) -> Ints:

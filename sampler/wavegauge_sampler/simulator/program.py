@@ -12,7 +12,7 @@ from wavegauge_sampler.simulator.dispatcher import NONE
 from wavegauge_sampler.simulator.scenario import KernelEntry, Scenario, kernel_key
 from wavegauge_sampler.simulator.workload import Workload, require_few_enough, run, waves_per_workgroup
 
-_MAX_LAUNCHES = 10_000_000
+_MAX_LAUNCHES, _MAX_WAVES = 2_000_000, 150_000_000
 _SHAPE = ("queue", "workgroups", "workgroup_size", "vgprs", "agprs", "sgprs", "lds_bytes")
 _CALLS = ("LaunchKernel", "StreamSynchronize", "StreamWaitEvent")
 
@@ -29,6 +29,7 @@ class _HostPlan:
     waits_for: Ints
     call_ns: int
     return_ns: int
+    event_ns: int
 
 
 def run_program(scenario: Scenario) -> Trace:
@@ -39,17 +40,18 @@ def run_program(scenario: Scenario) -> Trace:
     entry = np.repeat(np.arange(len(kernels)), repeats)
     shapes = _shapes(scenario)
     each = waves_per_workgroup(machine, shapes)
-    require_few_enough((shapes.workgroups.astype(float) * each * repeats).sum())
+    require_few_enough((shapes.workgroups.astype(float) * each * repeats).sum(), _MAX_WAVES)
     host = _host_plan(scenario, entry)
     latency_ns = scenario.ns(scenario.host.launch_latency, "host.launch_latency")
     gap_ns = scenario.ns(scenario.host.queue_gap, "host.queue_gap")
+    event_delay_ns = (host.waits_for != NONE) * host.event_ns
     workload = Workload(
         shapes.take(entry).with_columns(id=np.arange(len(entry)), launch=np.arange(len(entry))),
         np.concatenate([_lifetimes(scenario, row, int(each[row])) for row in range(len(kernels))]),
         barrier=np.array([kernel.barrier for kernel in kernels])[entry],
         queue_gap_ticks=gap_ns,
         waits_for=np.stack([host.last_sync, host.waits_for], axis=1),
-        delay_ticks=np.stack([host.call_offset_ns + latency_ns, (host.waits_for != NONE) * gap_ns], axis=1),
+        delay_ticks=np.stack([host.call_offset_ns + latency_ns, event_delay_ns], axis=1),
         most_workgroups=np.zeros(len(entry), np.int64),
     )
     trace = _with_host(tracing.to_trace(machine, workload, run(machine, workload)), host)
@@ -134,7 +136,8 @@ def _host_plan(scenario: Scenario, entry: Ints) -> _HostPlan:
         raise WavegaugeError("host_delay adds up to more than the simulator's limit of 100 days")
     restart = np.where(last_sync == NONE, 0, call_end[last_sync] - return_ns)
     offset_ns = (call_end - call_ns - restart).astype(np.int64)
-    return _HostPlan(syncs, last_sync, offset_ns, waits_for, call_ns, return_ns)
+    event_ns = scenario.ns(scenario.host.event_latency, "host.event_latency")
+    return _HostPlan(syncs, last_sync, offset_ns, waits_for, call_ns, return_ns, event_ns)
 
 
 def _with_host(trace: Trace, host: _HostPlan) -> Trace:
@@ -154,7 +157,7 @@ def _with_host(trace: Trace, host: _HostPlan) -> Trace:
         thread=1,
         correlation=np.arange(len(kind)) + 1,
     )
-    awaited = table.end_ticks[host.waits_for]
+    awaited = table.end_ticks[host.waits_for] + host.event_ns
     held = waits & (awaited > returned)
     events = Events.build(
         start_ticks=returned[held],

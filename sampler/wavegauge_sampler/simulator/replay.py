@@ -24,6 +24,7 @@ from wavegauge_sampler.simulator.workload import (
 
 RESOURCES = ("vgprs", "agprs", "sgprs", "lds_bytes")
 _NEIGHBOURS = 16
+_MAX_WAVES = 50_000_000
 
 
 class Changes(msgspec.Struct, frozen=True):
@@ -60,7 +61,9 @@ def replay(measured: Measured, machine: Machine, changes: Changes, chosen: Bools
     each = waves_per_workgroup(machine, table)
     share = measured.shown_workgroups / before.workgroups if changes.gpu is None else 1.0
     shown = np.maximum(1, np.rint(table.workgroups * share)).astype(np.int64)
-    require_few_enough(shown.astype(float) @ each * len(machine.unit_engine) / machine.shown_units)
+    require_few_enough(
+        shown.astype(float) @ each * len(machine.unit_engine) / machine.shown_units, _MAX_WAVES
+    )
     simulated, source = _source_workgroups(machine, shown)
 
     # A ceiling that was only observed holds as many waves in any workgroup size, until resources are given.
@@ -89,7 +92,7 @@ def _changed(before: Dispatches, machine: Machine, changes: Changes, chosen: Boo
     }
     if changes.workgroup_size and not changes.workgroups:
         items = before.workgroups.astype(np.float64) * before.workgroup_size
-        require_few_enough(items.max() / machine.target.max_workgroup_size)
+        require_few_enough(items.max() / machine.target.max_workgroup_size, _MAX_WAVES)
         columns["workgroups"] = np.ceil(items / columns["workgroup_size"]).astype(np.int64)
     target = machine.target
     return before.with_columns(
@@ -130,4 +133,5 @@ def _lifetimes(measured: Measured, workgroups: Ints, source: Ints, shown: Ints, 
     index = np.repeat(group * sizes, sizes) + _counting(sizes)
     index %= np.repeat(counts, waves)
     index += np.repeat(np.cumsum(counts) - counts, waves)
-    return np.take(measured.lifetimes, index)
+    lifetimes: Ints = measured.lifetimes[index]
+    return lifetimes

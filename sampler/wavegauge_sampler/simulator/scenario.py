@@ -44,6 +44,8 @@ class Host(msgspec.Struct, frozen=True):
     """From the start of the call until an idle GPU starts the kernel."""
     sync_return: Time = "3us"
     queue_gap: Time = "1.4us"
+    event_latency: Time = "8us"
+    """From a kernel's end until one that waited for it, on any queue, starts."""
 
 
 class KernelEntry(msgspec.Struct, frozen=True):
@@ -62,7 +64,7 @@ class KernelEntry(msgspec.Struct, frozen=True):
     straggler_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
     straggler_factor: _Factor = 10
     first_wave_factor: _Factor = 1
-    repeat: Annotated[int, msgspec.Meta(ge=1, le=10**7)] = 1
+    repeat: Annotated[int, msgspec.Meta(ge=1, le=2_000_000)] = 1
     queue: Annotated[int, msgspec.Meta(ge=0, le=1023)] = 0
     barrier: bool = True
     wait_for: str = ""

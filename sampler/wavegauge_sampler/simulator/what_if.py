@@ -9,14 +9,15 @@ import numpy as np
 from wavegauge.analysis.ceiling import LIMITERS
 from wavegauge.analysis.dispatch_ceilings import ceilings
 from wavegauge.analysis.overrides import matching_kernels
+from wavegauge.analysis.wording import counted
 from wavegauge.columns import MISSING, Bools, Ints
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Dispatches, Trace, known
 from wavegauge.times import format_ticks, parse_ticks, time_keys
 from wavegauge_sampler.simulator import tracing
 from wavegauge_sampler.simulator.figures import Figures, comparable_waves, curve_error, figures_of
-from wavegauge_sampler.simulator.machine import traced_machine
-from wavegauge_sampler.simulator.measured import Measured, measure
+from wavegauge_sampler.simulator.machine import traced_machine, whole_machine
+from wavegauge_sampler.simulator.measured import Measured, measure, whole_waves
 from wavegauge_sampler.simulator.replay import RESOURCES, Changes, Replay, replay
 from wavegauge_sampler.simulator.settings import checked, known_keys
 
@@ -65,13 +66,13 @@ class WhatIf:
         ]
 
     def table(self) -> tuple[list[str], list[list[str]]]:
-        """Totals over the changed dispatches, as text."""
+        """Totals over the changed dispatches, as text. Waves count where the measurement has them."""
         unit = self.trace.devices[0].unit
         labels = ["Duration", "Waves", f"Mean waves per {unit}", "Ceiling", "Limiter"]
         if len(self.dispatches) > 1:
             labels = [
                 "First start to last end",
-                f"Durations of {self.chosen.sum():,} dispatches",
+                f"Durations of {counted(int(self.chosen.sum()), 'dispatch')}",
                 *labels[1:],
             ]
         cells = [self._cells(side)[-len(labels) :] for side in self.sides.values()]
@@ -79,14 +80,15 @@ class WhatIf:
 
     def _cells(self, side: Side) -> list[str]:
         figures, mine, unit = side.figures, self.chosen, self.trace.time_unit
-        traced = mine & (figures.waves > 0)
+        recorded = mine & (self.sides["measured"].figures.waves > 0)
+        traced = (recorded if recorded.any() else mine) & (figures.waves > 0)
         area = max(1, figures.span_ticks[traced].sum()) * figures.units
         limits = sorted(set(side.ceiling_waves[mine].tolist()) - {MISSING})
         limiters = [LIMITERS[code] for code in np.unique(side.limiter[mine]) if code != MISSING]
         return [
             format_ticks(figures.whole_span_ticks, unit),
             format_ticks(figures.span_ticks[mine].sum(), unit),
-            f"{figures.waves[mine].sum():,}" if traced.any() else "not recorded",
+            f"{figures.waves[traced].sum():,}" if traced.any() else "not recorded",
             f"{figures.wave_ticks[traced].sum() / area:.1f}" if traced.any() else "not recorded",
             " to ".join(map(str, dict.fromkeys(limits[:1] + limits[-1:]))) or "unknown",
             ", ".join(limiters) or "unknown",
@@ -137,7 +139,9 @@ def replay_like(
             f"the trace has no dispatch{'es' if dispatch is None else f' {dispatch}'} to replay"
         )
     mine = rows[table.device[rows] == table.device[rows[0]]]
-    notes = (f"Only the first GPU is replayed: {len(rows) - len(mine):,} dispatches ran on others.",)
+    notes = (
+        f"Only the first GPU is replayed, which leaves out {counted(len(rows) - len(mine), 'dispatch')}.",
+    )
     return _compare(trace, mine, changes, kernel, notes if len(mine) < len(rows) else ())
 
 
@@ -151,10 +155,14 @@ def _compare(
         raise WavegaugeError(
             "the trace has no times, so wave lifetimes are unknown: write a scenario instead"
         )
-    machine = traced_machine(trace, int(trace.dispatches.device[rows[0]]))
-    measured = measure(trace, rows, machine)
+    waves, index = whole_waves(trace, rows), int(trace.dispatches.device[rows[0]])
+    if len(waves):
+        machine = traced_machine(trace, index)
+    else:
+        machine = whole_machine(trace.devices[index], trace.time_unit, trace.clock_hz)
+    measured = measure(trace, rows, waves, machine)
     chosen = _chosen(measured.dispatches, kernel)
-    waves = comparable_waves(trace, measured.rows)
+    waves = comparable_waves(trace, waves)
     result = replay(measured, machine, Changes(), chosen)
     as_measured = figures_of(trace, measured.rows, waves, machine.shown_units)
     sides = {"measured": _side(trace, measured.rows, as_measured), "replayed": _replayed_side(result)}
@@ -163,7 +171,7 @@ def _compare(
         result = replay(measured, machine, changes, chosen)
         sides["changed"] = _replayed_side(result)
     assumptions = (
-        _SAME_LIFETIME if changes.given() else _MEASURED_LIFETIME,
+        *((_SAME_LIFETIME,) if changes.given() else (_MEASURED_LIFETIME,) if len(waves) else ()),
         *_change_notes(changes, measured, sized=bool(machine.device.cus)),
         *measured.assumptions,
         *result.machine.assumptions,

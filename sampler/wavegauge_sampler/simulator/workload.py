@@ -13,7 +13,6 @@ from wavegauge_sampler.simulator import dispatcher
 from wavegauge_sampler.simulator.dispatcher import MAX_QUEUES, NEVER, NONE, STEPS_PER_TICK, WHOLE_UNIT
 from wavegauge_sampler.simulator.machine import Machine
 
-MAX_WAVES = 200_000_000
 _MAX_TICKS = NEVER // STEPS_PER_TICK // 2
 _TOO_MUCH = {
     "wave_slots": "workgroup_size",
@@ -89,11 +88,11 @@ def launch_cost_ticks(machine: Machine, table: Dispatches) -> tuple[Any, Any]:
     return cycles * machine.ticks_per_cycle, wave_cycles * machine.ticks_per_cycle
 
 
-def require_few_enough(waves: float) -> None:
-    if waves > MAX_WAVES:
+def require_few_enough(waves: float, limit: int) -> None:
+    if waves > limit:
         raise WavegaugeError(
-            f"that is {waves:,.0f} waves, and the simulator's limit is {MAX_WAVES:,}: "
-            "simulate fewer dispatches or fewer workgroups"
+            f"that is {waves:,.0f} waves, and the simulator's limit is {limit:,}: "
+            "use fewer workgroups, or replay one dispatch (--dispatch)"
         )
 
 
