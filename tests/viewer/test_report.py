@@ -257,6 +257,7 @@ def test_counters_bring_their_charts_and_flags(page):
     assert rows["Workgroup Size"][1:5] == ["256"] * 4
     mark = rows["Scheduler-Pipe Stall Rate"][-1].split()[0]
     assert f"({mark}) cross pass" in counters.text
+    assert "SQ_WAVES" in [row[0] for row in counters.all("details")[0].rows()]
 
 
 def test_overrides_reach_the_report(cli, tmp_path):
@@ -272,7 +273,7 @@ def test_a_saved_view_brings_its_bookmarks(page, tmp_path):
     marks = [{"range_ticks": [300, 900], "note": f"why?\n{SIGNS}"}, {"range_ticks": [5000, 6000]}]
     saved = {"wavegauge_view_version": 1, "state": {"theme": "dark", "bookmarks": marks}}
     (tmp_path / "view.json").write_text(json.dumps(saved))
-    view = page(two_kernels(), view=tmp_path / "view.json").section("Saved view")
+    view = page(two_kernels(), view=tmp_path / "view.json").section("Chosen view")
     assert view.texts("h3")[0] == "Bookmark 1: 600 ns, starting at 300 ns"
     assert view.texts("blockquote") == [f"why?{SIGNS}"]
     assert "outside this capture" in view.text
@@ -356,6 +357,16 @@ def test_rows_and_names_are_bounded_and_the_rest_is_counted(page):
     assert all(count in text for count in ("15 of 60 kernels", "6 of 59 gaps", "20 of 100 diagnostics"))
 
 
+def test_the_timeline_says_which_gpus_it_leaves_out(page):
+    one = launches(*({"start_ticks": 10 * n} for n in range(6)))
+    devices = tuple(replace(one.devices[0], id=n) for n in range(6))
+    six = replace(
+        one, devices=devices, dispatches=replace(one.dispatches, device=np.arange(6, dtype=np.int16))
+    )
+    assert "4 of 6 GPUs" in page(six).section("Timeline").text
+    assert {lane.device for lane in lanes_of_figures(six)[-1][1]} == {0, 1, 2, 3}
+
+
 def test_noisy_pictures_shrink_until_the_page_fits(tmp_path):
     random, count = np.random.default_rng(1), 200_000
     starts = random.integers(0, 1_000_000, count)
@@ -366,7 +377,7 @@ def test_noisy_pictures_shrink_until_the_page_fits(tmp_path):
     steps, path = [], tmp_path / "r.html"
     writing.write_report([document_of(trace)], path, state=state, on_progress=steps.append)
     assert "Making the pictures smaller" in steps and path.stat().st_size < 2_000_000
-    assert len(parsed(path.read_text("utf-8")).section("Saved view").all("img")) == 4
+    assert len(parsed(path.read_text("utf-8")).section("Chosen view").all("img")) == 4
 
 
 def test_a_picture_that_cannot_fit_is_said_to_be_left_out(page, monkeypatch):

@@ -1,20 +1,26 @@
 """Hardware counters: the charts, then the metrics that have a value."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
+from string import ascii_lowercase
 
 from wavegauge.analysis.counters import COUNTER_TABLE, FLAG_TEXT, Summary
 from wavegauge.analysis.packets import decode_log
-from wavegauge.analysis.wording import counted
+from wavegauge.analysis.wording import capitalised, counted
+from wavegauge.model import Trace
 from wavegauge_viewer.reporting import views
-from wavegauge_viewer.reporting.page import Block, Figure, Prose, Remark, Table, left_out
+from wavegauge_viewer.reporting.page import Block, Figure, Fold, Prose, Remark, Table, left_out
 from wavegauge_viewer.reporting.run import Run
 from wavegauge_viewer.screenshot import counter_charts
 from wavegauge_viewer.words import figure, spaced
 
 _METRICS = 90
-_RAW_COUNTERS = 24
+_RAW_COUNTERS = 300
+_UNFOLDED_COUNTERS = 40
 _LABEL_CHARACTERS = 80
+_Sides = list[Summary | None]
+"""One metric, in each run."""
 _CAPTIONS = {
     "stalls": "Why the workgroup manager could not place a workgroup: the mean over dispatches, with a line "
     "from least to most.",
@@ -23,56 +29,66 @@ _CAPTIONS = {
 
 
 def counters(runs: Sequence[Run]) -> Iterator[Block]:
-    counted_runs = [
-        r for r in runs if len(r.trace.counters) + len(r.trace.counter_series) + len(r.trace.saved_metrics)
-    ]
-    for run in counted_runs:
+    runs = [run for run in runs if _has_counters(run.trace)]
+    for run in runs:
         for name, chart in counter_charts(run.document, None).items():
             yield Figure(views.of_chart(run.scene, chart), run.prefix + _CAPTIONS[name])
-    summaries = [
-        {
-            (each.table, each.name): each
-            for each in run.document.counters.summary()
-            if each.avg is not None or each.flags
-        }
-        for run in counted_runs
-    ]
-    keys = list(dict.fromkeys(key for found in summaries for key in found))
-    metrics, raw = ([key for key in keys if (key[0] == COUNTER_TABLE) == wanted] for wanted in (False, True))
-    # Hundreds of raw counters would bury the metrics, and the first few by name are of no special use.
-    shown_raw = raw if len(raw) <= _RAW_COUNTERS else [] if metrics else raw[:_METRICS]
-    shown = sorted(
-        [*metrics[:_METRICS], *shown_raw], key=lambda key: [table for table, _ in keys].index(key[0])
-    )
-    raised = {flag for key in shown for found in summaries if key in found for flag in found[key].flags}
-    marks = {flag: chr(ord("a") + n) for n, flag in enumerate(flag for flag in FLAG_TEXT if flag in raised)}
-    if shown:
+    tables = _by_table(runs)
+    total = sum(map(len, tables.values()))
+    raw = tables.pop(COUNTER_TABLE, [])[:_RAW_COUNTERS]
+    shown = list(islice(((title, sides) for title, its in tables.items() for sides in its), _METRICS))
+    raised = {flag for sides in (*(sides for _, sides in shown), *raw) for flag in _flags(sides)}
+    marks = dict(zip((flag for flag in FLAG_TEXT if flag in raised), ascii_lowercase, strict=False))
+    if total:
         yield "Figures are worked out per dispatch, then summarised; all dispatches weigh the same."
-    for title, group in groupby(shown, lambda key: key[0]):
-        yield _table(title, counted_runs, [[found.get(key) for found in summaries] for key in group], marks)
+    for title, group in groupby(shown, lambda pair: pair[0]):
+        yield _table(title, runs, [sides for _, sides in group], marks)
+    if raw:
+        table = _table("Raw counters", runs, raw, marks)
+        yield table if len(raw) <= _UNFOLDED_COUNTERS else Fold(counted(len(raw), "raw counter"), [table])
     yield from (Remark(f"({mark}) {spaced(flag)}: {FLAG_TEXT[flag]}") for flag, mark in marks.items())
-    yield from left_out(len(shown), len(keys), "metrics and raw counters", "counters")
+    yield from left_out(len(shown) + len(raw), total, "metrics and raw counters", "counters")
 
 
-def _table(
-    title: str, runs: Sequence[Run], metrics: list[list[Summary | None]], marks: dict[str, str]
-) -> Table:
+def _has_counters(trace: Trace) -> bool:
+    return any(map(len, (trace.counters, trace.counter_series, trace.saved_metrics)))
+
+
+def _by_table(runs: Sequence[Run]) -> dict[str, list[_Sides]]:
+    """Those that have a value in some run, or a flag that says why not."""
+    tables: dict[str, dict[str, _Sides]] = defaultdict(lambda: defaultdict(lambda: [None] * len(runs)))
+    for position, run in enumerate(runs):
+        for each in run.document.counters.summary():
+            if each.avg is not None or each.flags:
+                tables[each.table][each.name][position] = each
+    return {title: list(named.values()) for title, named in tables.items()}
+
+
+def _flags(sides: _Sides) -> set[str]:
+    return {flag for each in sides if each for flag in each.flags}
+
+
+def _table(title: str, runs: Sequence[Run], metrics: list[_Sides], marks: dict[str, str]) -> Table:
     statistics = {"avg": "mean", "median": "median"} | ({} if len(runs) > 1 else {"min": "min", "max": "max"})
     columns = [(position, key) for key in statistics for position in range(len(runs))]
     rows = []
     for sides in metrics:
         known = [each for each in sides if each]
-        flags = " ".join(mark for flag, mark in marks.items() if any(flag in each.flags for each in known))
-        unit = known[0].unit[:_LABEL_CHARACTERS] + (f" (of {figure(known[0].peak)})" if known[0].peak else "")
-        values = [figure(getattr(sides[position], key, None)) for position, key in columns]
-        rows.append([known[0].name[:_LABEL_CHARACTERS], *values, unit, flags])
-    header = [f"{runs[position].letter} {statistics[key]}".strip().capitalize() for position, key in columns]
-    return Table(
-        [title[:_LABEL_CHARACTERS] or "Metric", *header, "Unit", "Flags"],
-        rows,
-        range(1, len(columns) + 1),
-        True,
-    )
+        # Two runs may differ in both: on other GPUs, or as saved by other tools.
+        units = dict.fromkeys(
+            each.unit + (f" (of {figure(each.peak)})" if each.peak else "") for each in known
+        )
+        rows.append(
+            [
+                known[0].name[:_LABEL_CHARACTERS],
+                *(figure(getattr(sides[position], key, None)) for position, key in columns),
+                " → ".join(units)[:_LABEL_CHARACTERS],
+                " ".join(mark for flag, mark in marks.items() if flag in _flags(sides)),
+            ]
+        )
+    header = [capitalised(f"{runs[position].letter} {statistics[key]}".strip()) for position, key in columns]
+    header = [title[:_LABEL_CHARACTERS] or "Metric", *header, "Unit", "Flags"]
+    return Table(header, rows, numeric=range(1, len(columns) + 1), even=True)
 
 
 def packet_logs(runs: Sequence[Run]) -> Iterator[Block]:

@@ -42,18 +42,27 @@ def ranking(run: Run) -> Table:
 
 
 def _card(run: Run, finding: Finding, rank: int | None) -> Card:
-    cost = "" if finding.cost_share is None else percent(finding.cost_share)
-    if finding.cost_ticks is not None:
-        cost = f"{run.time(finding.cost_ticks)} ({cost})"
-    tag = ", ".join(filter(None, [cost and f"costs {cost}", finding.basis]))
     if finding.gap is None:
         shown = dispatch_figure(run, finding.dispatch, _stretch(run, finding))
     else:
         shown = [gap_figure(run, finding.gap)]
     advice = Prose(_CAPTURE_COMMAND.sub(r"`\g<0>`", finding.advice))
     return Card(
-        rank, Prose(finding.title), tag, [Prose(finding.text), Prose(finding.evidence), *shown], advice
+        rank,
+        Prose(finding.title),
+        _cost(run, finding),
+        [Prose(f"{finding.text} {finding.evidence}"), *shown],
+        advice,
     )
+
+
+def _cost(run: Run, finding: Finding) -> str:
+    if finding.cost_share is None:
+        return ""
+    cost = percent(finding.cost_share)
+    if finding.cost_ticks is not None:
+        cost = f"{run.time(finding.cost_ticks)} ({cost})"
+    return ", ".join(filter(None, [f"costs {cost}", finding.basis]))
 
 
 def _stretch(run: Run, finding: Finding) -> Bookmark | None:

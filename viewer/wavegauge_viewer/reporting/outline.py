@@ -46,7 +46,7 @@ def outline(
             "Each run by itself": changes.each_run(runs),
         }
     contents |= {
-        "Saved view": () if state is None else timeline.saved_view(runs, state),
+        "Chosen view": () if state is None else timeline.saved_view(runs, state),
         "Timeline": timeline.timeline(runs),
         "Kernels": kernels,
         "Gaps": timeline.gaps(runs),

@@ -25,6 +25,7 @@ from wavegauge_viewer.state import ViewState
 from wavegauge_viewer.theme import GAP_CAUSES
 from wavegauge_viewer.words import spaced
 
+_GPUS = 4
 _GAPS = 6
 _BOOKMARK_PICTURES = 8
 _BOOKMARKS = 30
@@ -34,23 +35,25 @@ _SPARSE_SHARE = 0.25
 
 
 def timeline(runs: Sequence[Run]) -> Iterator[Block]:
-    together = len(runs) > 1 and share_axis(runs)
+    together, gpus = len(runs) > 1 and share_axis(runs), _GPUS // len(runs)
     if together:
         caption = "Both runs on one axis. B is moved so that their first shared kernel starts together."
-        yield Figure(views.of_timeline(Scene(Stage([run.document for run in runs]))), caption)
+        yield Figure(views.of_timeline(Scene(Stage([run.document for run in runs])), gpus), caption)
     for run in runs:
-        gaps, (start, end) = run.document.gaps, run.trace.span_ticks
         if not run.has_timeline:
             yield f"{run.prefix}This capture has no times, so it has no timeline and no gaps."
             continue
+        found, length_ticks = run.document.gaps, run.trace.span_ticks[1] - run.trace.span_ticks[0]
         if not together:
-            yield Figure(
-                views.of_timeline(run.scene), f"{run.prefix}The whole capture, {run.time(end - start)}."
-            )
-        if len(run.trace.dispatches) and gaps.span_ticks - gaps.idle_ticks < _SPARSE_SHARE * (end - start):
+            caption = f"{run.prefix}The whole capture, {run.time(length_ticks)}."
+            yield Figure(views.of_timeline(run.scene, gpus), caption)
+        sparse = 0 < found.span_ticks - found.idle_ticks < _SPARSE_SHARE * length_ticks
+        if sparse and len(run.scene.stage.squeezed.ticks):
             caption = f"{run.prefix}With long idle stretches squeezed; the ruler marks where."
-            yield Figure(views.of_timeline(run.scene, squeezed=True), caption)
-        yield from left_out(views.MOST_DEVICES, len(run.trace.devices), "GPUs", "shot")
+            yield Figure(views.of_timeline(run.scene, gpus, squeezed=True), caption)
+        yield from left_out(
+            gpus, len(run.trace.devices), "GPUs" + f" of {run.letter}" * (len(runs) > 1), "shot"
+        )
 
 
 def gaps(runs: Sequence[Run]) -> Iterator[Block]:
@@ -98,7 +101,8 @@ def _causes(runs: Sequence[Run]) -> Table:
 
 
 def _longest(run: Run) -> Table:
-    found, rows = run.document.gaps, []
+    found = run.document.gaps
+    rows: list[list[str | Part]] = []
     for row in found.largest(_GAPS):
         device = run.trace.devices[found.device[row]]
         where = ", ".join(filter(None, [device.process, f"GPU {device.id}: "])) * (len(run.trace.devices) > 1)
@@ -116,7 +120,7 @@ def saved_view(runs: Sequence[Run], state: ViewState) -> Iterator[Block]:
     if state.selection and state.selection.run >= len(documents):
         state = replace(state, selection=None)
     scene = Scene(Stage(documents, state.align_on))
-    yield Figure(views.of_state(scene, state), "The view as it was saved.")
+    yield Figure(views.of_state(scene, state), "As it was set up in the window.")
     for number, mark in enumerate(state.bookmarks[:_BOOKMARKS], start=1):
         start, end = mark.range_ticks
         place = f"{first.time(end - start)}, starting at {first.time(start)}"
@@ -127,7 +131,7 @@ def saved_view(runs: Sequence[Run], state: ViewState) -> Iterator[Block]:
             yield Remark("It lies outside this capture.")
         elif number <= _BOOKMARK_PICTURES:
             framed = replace(state, range_ticks=scene.stage.framing(mark.range_ticks), bookmarks=(mark,))
-            yield Figure(views.of_state(scene, framed), "The saved view's lanes, around this bookmark.")
+            yield Figure(views.of_state(scene, framed), "The same lanes, around this bookmark.")
     if len(state.bookmarks) > _BOOKMARK_PICTURES:
         yield Remark(
             f"Of {len(state.bookmarks):,} bookmarks, the first {_BOOKMARK_PICTURES} are drawn "

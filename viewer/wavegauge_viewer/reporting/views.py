@@ -15,7 +15,6 @@ from wavegauge_viewer.scene import Scene
 from wavegauge_viewer.state import Bookmark, LaneKind, Selection, ViewState
 
 WIDTH_PX = 900
-MOST_DEVICES = 4
 _MOST_HEIGHT_PX = 1200
 _OCCUPANCY_PX = 104
 _HEAT_PX = 190
@@ -64,14 +63,17 @@ def of_gap(scene: Scene, row: int) -> Picture:
     return _of_lanes(scene, state, _OF_GAP, [{int(scene.stage.documents[0].gaps.device[row])}])
 
 
-def of_timeline(scene: Scene, *, squeezed: bool = False) -> Picture:
+def of_timeline(scene: Scene, most_devices: int, *, squeezed: bool = False) -> Picture:
     kinds = _OF_DISPATCH if squeezed else (*_OF_GAP, *_OF_DISPATCH)
-    devices = [range(MOST_DEVICES)] * len(scene.stage.documents)
+    devices = [range(most_devices)] * len(scene.stage.documents)
     return _of_lanes(scene, ViewState(squeeze_idle=squeezed), kinds, devices)
 
 
 def of_chart(scene: Scene, chart: Chart) -> Picture:
-    return Picture(_Excerpt(scene, lambda _: False), ViewState(), WIDTH_PX, title="", charts=[chart])
+    height_px = _MOST_HEIGHT_PX if chart.height_px > _MOST_HEIGHT_PX else None
+    return Picture(
+        _Excerpt(scene, lambda _: False), ViewState(), WIDTH_PX, height_px, title="", charts=[chart]
+    )
 
 
 def of_state(scene: Scene, state: ViewState) -> Picture:
