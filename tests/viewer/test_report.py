@@ -139,6 +139,7 @@ def test_figures_are_those_worked_out_by_hand(page):
         f"background-color:{css(SHARES['grid'])};width:75.00%",
     ]
     assert root.section("Gaps").rows()[1][:3] == ["300 ns", "600 ns", "unknown"]
+    assert root.section("Gaps").rows()[1][3].startswith("Before z. The trace has no host calls")
     assert root.section("Basis of the figures").rows()[0][:2] == ["modelled", "100%"]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from wavegauge.analysis.findings import Finding
-from wavegauge.analysis.wording import percent, quoted
+from wavegauge.analysis.wording import percent
 from wavegauge.columns import MISSING
 from wavegauge_viewer.reporting import views
 from wavegauge_viewer.reporting.ledger import dispatch_bar, key_of
@@ -83,8 +83,7 @@ def dispatch_figure(run: Run, row: int, marked: Bookmark | None = None) -> list[
 
 
 def about_dispatch(run: Run, row: int) -> str:
-    table = run.trace.dispatches
-    label = quoted(run.ledger.kernel_labels[run.ledger.kernel_row[row]])
+    table, label = run.trace.dispatches, run.kernel_of(row)
     which = label if table.id[row] == MISSING else f"Dispatch {table.id[row]}, {label}"
     length = f", which takes {run.time(run.ledger.duration_ticks[row])}" if run.has_timeline else ""
     return f"{run.prefix}{which}{length}."

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from wavegauge.analysis.findings import Finding, findings
 from wavegauge.analysis.ledger.accounts import Ledger
+from wavegauge.analysis.wording import quoted
 from wavegauge.model import Trace
 from wavegauge.times import format_exact, format_ticks
 from wavegauge_viewer.document import Document
@@ -47,6 +48,10 @@ class Run:
     def prefix(self) -> str:
         """Opens a caption or a sentence."""
         return f"Run {self.letter}: " if self.letter else ""
+
+    def kernel_of(self, dispatch_row: int) -> str:
+        """For a sentence."""
+        return quoted(self.ledger.kernel_labels[self.ledger.kernel_row[dispatch_row]])
 
     def time(self, ticks: float) -> str:
         return format_ticks(ticks, self.trace.time_unit) if self.trace.has_times else "–"

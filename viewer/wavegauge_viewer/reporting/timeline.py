@@ -12,6 +12,7 @@ from wavegauge_viewer.reporting.page import (
     Block,
     Figure,
     Part,
+    Prose,
     Quote,
     Remark,
     Subheading,
@@ -101,13 +102,20 @@ def _causes(runs: Sequence[Run]) -> Table:
 
 
 def _longest(run: Run) -> Table:
-    found = run.document.gaps
+    found, told = run.document.gaps, ""
     rows: list[list[str | Part]] = []
     for row in found.largest(_GAPS):
-        device = run.trace.devices[found.device[row]]
-        where = ", ".join(filter(None, [device.process, f"GPU {device.id}: "])) * (len(run.trace.devices) > 1)
+        device, evidence = run.trace.devices[found.device[row]], found.evidence(row)
+        gpu = " of ".join(filter(None, [f"GPU {device.id}", device.process]))
+        text = sentences(
+            f"Before {run.kernel_of(int(found.next[row]))}"
+            + f" on {gpu}" * (len(run.trace.devices) > 1)
+            + ".",
+            "As above." if evidence == told else evidence,
+        )
+        told = evidence
         times = [run.moment(int(found.start_ticks[row])), run.time(found.duration_ticks[row])]
-        rows.append([*times, _cause(CAUSES[found.cause[row]]), where + found.evidence(row)])
+        rows.append([*times, _cause(CAUSES[found.cause[row]]), Prose(text)])
     return Table(["At", "Length", "Cause", "Evidence"], rows, numeric=(0, 1))
 
 
