@@ -4,11 +4,29 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count, takewhile
 
 from itanium_demangler import parse
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(\s*\[clone \.kd\]|\s*\(\.kd\)|\.kd)$")
-_MAX_CHARACTERS = 48
+_MAX_CHARACTERS = 50
+_MAX_HINT_CHARACTERS = 32
+_STEM_CHARACTERS = _MAX_CHARACTERS - _MAX_HINT_CHARACTERS - 3
+_MAX_HINTS = 6
+_TENSILE = re.compile(r"((?:Custom_)?Cijk_A[a-z]+_B[a-z]+_[A-Z0-9]+)_(?:\w*?_)?(MT\d+x\d+x\d+)_")
+_MAX_WORD_CHARACTERS = 32
+_CUTLASS = re.compile(r"(?:void )?cutlass::Kernel2?<(\w+)>")
+_PRELUDE = re.compile(r"^void\s+|^[\w: ]*enable_if<.*?>::type\s+|\(anonymous namespace\)::|<unnamed>::")
+_KERNEL_SUFFIX = re.compile(r"(?<=\w)_(cuda_)?kernel(_cuda|_impl)?$")
+_SCOPE = re.compile(r"\b\w+::")
+_NOISE = re.compile(r"\b\w+::|\([\w: ]+\)(?=-?\d)|(?<=\d)[ul]+\b")
+"""Namespaces, and the types of literals, as in (int)4 and 2ul."""
+_COMMONPLACE = re.compile(
+    r"void|bool|char|short|int|long|float|double|(un)?signed|const|true|false|operator|lambda|instance|[aA]rray|"
+    r"[bB]?[fF]loat\d+\w*|Half|u?int\d+_t|_+\w*|gpu_kernel\w*|TensorIterator\w*|(AUn|BUn|Bin)aryFunctor|"
+    r"func_wrapper_t|ReduceOp|.{1,2}|\d.*"
+)
+"""Types and PyTorch's wrappers, which say little about what a kernel does."""
 
 
 def without_suffix(name: str) -> str:
@@ -28,49 +46,84 @@ def full_name(name: str) -> str:
         return _mangled_scope(name)
 
 
-@lru_cache(maxsize=8)
-def _short_names(names: tuple[str, ...]) -> tuple[str, ...]:
-    bare = [_without_arguments(full_name(name), keep_templates=False) for name in names]
-    labels = [_cut(text, _MAX_CHARACTERS) for text in bare]
-    for group in _clashes(labels):
-        for i, hint in zip(group, _differing_words([names[i] for i in group]), strict=True):
-            longer = _without_arguments(full_name(names[i]), keep_templates=True)
-            if len(longer) <= _MAX_CHARACTERS or not hint:
-                labels[i] = _cut(longer, _MAX_CHARACTERS)
-            else:
-                hint = _cut(hint, _MAX_CHARACTERS // 2)
-                labels[i] = f"{_cut(bare[i], _MAX_CHARACTERS - len(hint) - 2)}<{hint}>"
-    while clashes := _clashes(labels):
-        for group in clashes:
-            for number, i in enumerate(sorted(group, key=names.__getitem__), start=1):
-                labels[i] += f" [{number}]"
-    return tuple(labels)
-
-
 def short_names(names: Sequence[str]) -> tuple[str, ...]:
-    """A short label for each name. Different names get different labels."""
-    return _short_names(tuple(names))
+    """A short label for each name, whatever their order. Different names get different labels."""
+    labels = _labels(frozenset(names))
+    return tuple(labels[name] for name in names)
 
 
-def _clashes(labels: Sequence[str]) -> list[list[int]]:
+@lru_cache(maxsize=8)
+def _labels(names: frozenset[str]) -> dict[str, str]:
+    labels = {name: _cut(_bare(name), _MAX_CHARACTERS) for name in sorted(names)}
+    # A hint shortens a long name further, so names that only begin alike need telling apart too.
+    stems = {
+        name: label[:_STEM_CHARACTERS] + "…" if label[-1] == "…" else label for name, label in labels.items()
+    }
+    for group in _clashes(stems):
+        whole = {name: _without_arguments(name, keep_templates=True) for name in group}
+        if max(map(len, whole.values())) <= _MAX_CHARACTERS and not _clashes(whole):
+            labels |= whole
+        else:
+            labels |= {name: _hinted(name, hints) for name, hints in _hints(group).items()}
+    used = set(labels.values())
+    for group in _clashes(labels):
+        stem, numbers = labels[group[0]], count(1)
+        for name in group:
+            while labels[name] in used:
+                number = f" [{next(numbers)}]"
+                labels[name] = _cut(stem, _MAX_CHARACTERS - len(number)) + number
+            used.add(labels[name])
+    return labels
+
+
+def _clashes(labels: dict[str, str]) -> list[list[str]]:
     groups = defaultdict(list)
-    for position, label in enumerate(labels):
-        groups[label].append(position)
+    for name, label in labels.items():
+        groups[label].append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _differing_words(names: Sequence[str]) -> list[str]:
-    """For each name, a word that few of the others have. Generated names are split at underscores."""
-    words = []
+def _bare(name: str) -> str:
+    """Tensile's GEMMs are known by their layout, types and tile, and CUTLASS's by their one argument."""
+    known = _TENSILE.match(name) or _CUTLASS.match(full_name(name))
+    return "…".join(known.groups()) if known else _without_arguments(name, keep_templates=False)
+
+
+def _hinted(name: str, hints: list[str]) -> str:
+    for most in range(_MAX_HINT_CHARACTERS, 5, -2):
+        hint = ", ".join(_cut(word, most) for word in hints)
+        if len(hint) <= _MAX_HINT_CHARACTERS:
+            break
+    hint = f"<{_cut(hint, _MAX_HINT_CHARACTERS)}>" if hints else ""
+    return _cut(_bare(name), _MAX_CHARACTERS - len(hint)) + hint
+
+
+def _hints(names: list[str]) -> dict[str, list[str]]:
+    """The words that tell names apart: first a rare and telling one, then each at which two of them part."""
+    words = {name: _words(name) for name in names}
+    users = Counter(word for mine in words.values() for word in set(mine))
+    telling = {word for word, n in users.items() if n < len(names) and not _COMMONPLACE.fullmatch(word)}
+    hints: dict[str, list[str]] = {name: [] for name in names}
     for name in names:
-        whole = re.findall(r"\w+", full_name(name))
-        parts = (part for word in whole for part in (word.split("_") if len(word) > 64 else [word]))
-        words.append(dict.fromkeys(parts))
-    users = Counter(word for mine in words for word in mine)
-    return [
-        min((w for w in mine if users[w] < len(names)), key=lambda w: (len(w) < 5, users[w]), default="")
-        for mine in words
-    ]
+        # A generated name needs no search: its most important words come first.
+        if "<" in full_name(name) and not _CUTLASS.match(full_name(name)):
+            hints[name] = sorted((word for word in words[name] if word in telling), key=users.__getitem__)[:1]
+    for _ in range(_MAX_HINTS):
+        for group in _clashes({name: " ".join(mine) for name, mine in hints.items()}):
+            ends = (pick(words[name] for name in group) for pick in (min, max))
+            shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=False)))
+            for name in group:
+                hints[name] += words[name][shared : shared + 1]
+    return hints
+
+
+def _words(name: str) -> list[str]:
+    """Long generated ones are split at their underscores, but for those within numbers, as in MIWT4_14."""
+    words: list[str] = []
+    for word in re.findall(r"-?\w+", _NOISE.sub("", _PRELUDE.sub("", full_name(name)))):
+        word = _KERNEL_SUFFIX.sub("", word)
+        words += re.split(r"_+(?!\d+(?:_|$))", word) if len(word) > _MAX_WORD_CHARACTERS else [word]
+    return list(filter(None, words))
 
 
 def _mangled_scope(name: str) -> str:
@@ -85,14 +138,17 @@ def _mangled_scope(name: str) -> str:
 
 def _without_arguments(name: str, *, keep_templates: bool) -> str:
     """Also without the return type and namespaces."""
-    kept, depth = "", 0
-    for part in re.split(r"([<>(])", re.sub(r"^void\s+|\(anonymous namespace\)::", "", name)):
-        if part == "(" and depth == 0 and kept and not kept.endswith(" "):
+    kept: list[str] = []
+    depth = 0
+    for part in re.split(r"([<>(])", _PRELUDE.sub("", full_name(name))):
+        if part == "(" and depth == 0 and kept and not kept[-1].endswith(" "):
             break
         depth += part == "<"
-        kept += part if keep_templates or depth == 0 else ""
+        if part and (keep_templates or depth == 0):
+            kept.append(part)
         depth -= part == ">" and depth > 0
-    return re.sub(r"\b\w+::", "", kept).strip() or name or "(unnamed)"
+    text = "".join(kept)
+    return (_NOISE if "<" in text else _SCOPE).sub("", text).replace(" >", ">").strip() or name or "(unnamed)"
 
 
 def _cut(text: str, most: int) -> str:
