@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -35,7 +36,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if words[:1] in (["-h"], ["--help"]):
+    if words[:1] in (["-h"], ["--help"]) or words == ["help"]:
         print(_overview())
         return 0
     if words[:1] == ["--version"]:
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         print(f"wavegauge {version('wavegauge')}")
         return 0
-    if words and words[0] not in COMMANDS and words[0].isalpha() and not Path(words[0]).exists():
+    if words and words[0] not in COMMANDS and words[0].isalpha() and not os.path.lexists(words[0]):
         print(
             f"wavegauge: {words[0]} is neither a command nor a file (see wavegauge --help)", file=sys.stderr
         )
@@ -71,6 +72,23 @@ def _overview() -> str:
     return "\n".join(lines)
 
 
+def _check_paths(args: argparse.Namespace) -> None:
+    """Raises OSError for a loop of links or an overlong name, on which pathlib raises other things."""
+    for value in vars(args).values():
+        for path in value if isinstance(value, list) else [value]:
+            if isinstance(path, Path):
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    path.stat()
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for this. Try a shorter capture."
+    return (
+        f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+    )
+
+
 def _run(name: str, prog: str, summary: str, words: list[str]) -> int:
     from wavegauge.errors import WavegaugeError
 
@@ -80,7 +98,9 @@ def _run(name: str, prog: str, summary: str, words: list[str]) -> int:
     parser = _Parser(prog=prog, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.add_arguments(parser)
     try:
-        status = int(command.run(parser.parse_args(words)) or 0)
+        args = parser.parse_args(words)
+        _check_paths(args)
+        status = int(command.run(args) or 0)
         sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -88,8 +108,8 @@ def _run(name: str, prog: str, summary: str, words: list[str]) -> int:
         # The reader has gone, as `head` does; this keeps Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (WavegaugeError, OSError) as error:
-        print(f"{prog}: {error}", file=sys.stderr)
+    except (WavegaugeError, OSError, MemoryError) as error:
+        print(f"{prog}: {_message(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

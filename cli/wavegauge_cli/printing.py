@@ -1,6 +1,7 @@
 """Results go to standard output, and warnings to standard error. A trace's text is never markup."""
 
 import argparse
+import json
 import re
 import shutil
 import sys
@@ -14,6 +15,7 @@ from wavegauge.export.spreadsheet import write_csv
 from wavegauge.model import Diagnostic
 
 _NARROWEST_COLUMN = 12
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -25,8 +27,9 @@ def add_format_arguments(parser: argparse.ArgumentParser, *, csv: bool = False) 
 
 
 def print_json(data: object) -> None:
-    """NaN and infinity become null."""
-    print(msgspec.json.format(msgspec.json.encode(data), indent=2).decode())
+    """NaN and infinity become null. The text is ASCII, so it is valid in any console's encoding."""
+    text = msgspec.json.format(msgspec.json.encode(data), indent=2).decode()
+    print(text if text.isascii() else _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text))
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

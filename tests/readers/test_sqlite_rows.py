@@ -38,7 +38,8 @@ def test_nulls_wrong_types_and_absent_columns_are_missing(tmp_path):
 def test_rows_before_a_cut_are_kept(tmp_path):
     path = made(tmp_path, f"CREATE TABLE t AS {COUNTING} SELECT a FROM n LIMIT 10000")
     path.write_bytes(path.read_bytes()[: 12 * 4096])
-    columns, [note] = read(path, "t", a=int)
+    columns, [size_note, note] = read(path, "t", a=int)
+    assert "has 49,152 of its" in size_note.message
     kept = len(columns["a"])
     assert 3000 < kept < 10000
     assert columns["a"].tolist() == list(range(kept))

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from wavegauge.columns import MISSING, Bools, Ints
-from wavegauge.errors import WavegaugeError
 from wavegauge.model import Diagnostic, Trace, tables_of
 from wavegauge.tidy import referring_columns, select_rows
 
@@ -17,8 +16,6 @@ def overlapping(starts: Ints, ends: Ints, start_ticks: int, end_ticks: int) -> B
 
 def within(trace: Trace, start_ticks: int, end_ticks: int) -> Trace:
     """The records that overlap the range, each whole, with the dispatches and calls that they refer to."""
-    if not trace.has_times:
-        raise WavegaugeError("this trace has no times, so a range cannot be taken from it")
     table = trace.dispatches
     kept = overlapping(table.start_ticks, table.end_ticks, start_ticks, end_ticks)
     cut = int((kept & ((table.start_ticks < start_ticks) | (table.end_ticks > end_ticks))).sum())

@@ -8,12 +8,13 @@ from wavegauge.model import TimeUnit, Trace
 
 NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _TIME = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(s|ms|us|µs|μs|ns|cycles?|cyc)?\s*", re.I)
+_GROUPED_CYCLES = re.compile(r"\s*\d{1,3}(,\d{3})+\s*cyc\w*\s*", re.I)
 
 
 def format_ticks(ticks: float, unit: TimeUnit = "ns") -> str:
     """Three significant digits or so, for prose."""
     if unit == "cycles":
-        return f"{ticks:,.0f} cycles"
+        return _cycles(f"{ticks:,.0f}")
     name, size = next((item for item in NS_PER_UNIT.items() if abs(ticks) >= item[1] * 0.9995), ("ns", 1))
     value = ticks / size
     decimals = 0 if abs(value) >= 99.95 or (size == 1 and value % 1 == 0) else 1 if abs(value) >= 9.995 else 2
@@ -23,14 +24,19 @@ def format_ticks(ticks: float, unit: TimeUnit = "ns") -> str:
 def format_exact(ticks: int, unit: TimeUnit = "ns") -> str:
     """Every digit."""
     if unit == "cycles":
-        return f"{ticks:,} cycles"
+        return _cycles(f"{ticks:,}")
     name, size = next((item for item in NS_PER_UNIT.items() if abs(ticks) >= item[1]), ("ns", 1))
     return f"{(Decimal(int(ticks)) / size).normalize():,f} {name}"
 
 
+def _cycles(count: str) -> str:
+    return "1 cycle" if count == "1" else f"{count} cycles"
+
+
 def parse_ticks(text: str, trace: Trace) -> int:
     """A time such as 1.5ms or 400cycles. A bare number is in the trace's own unit."""
-    match = _TIME.fullmatch(text)
+    # Cycles are whole and are shown with commas, which elsewhere might be decimal marks.
+    match = _TIME.fullmatch(text.replace(",", "") if _GROUPED_CYCLES.fullmatch(text) else text)
     if not match:
         raise WavegaugeError(f"{text!r} is not a time: write it like 250ns, 1.5us, 2ms or 400cycles")
     value, unit = Decimal(match[1]), re.sub("[µμ]", "u", (match[2] or trace.time_unit).lower())
@@ -50,6 +56,11 @@ def parse_range(text: str, trace: Trace) -> tuple[int, int]:
     parts = re.split(r":|\.\.", text)
     if len(parts) != 2:
         raise WavegaugeError(f"{text!r} is not a range: write it like 10us:250us")
+    if not trace.has_times:
+        raise WavegaugeError("this trace has no times, so a range cannot be taken from it")
+    first, second = map(_TIME.fullmatch, parts)
+    if first and second and second[2] and not first[2]:
+        parts[0] += second[2]  # As in 10:20us.
     origin, last = trace.span_ticks
     start = origin + parse_ticks(parts[0], trace) if parts[0].strip() else origin
     end = origin + parse_ticks(parts[1], trace) if parts[1].strip() else last

@@ -3,10 +3,19 @@ from pathlib import Path
 from typing import Any
 
 from wavegauge.analysis.summary import how_to_get_waves, info
+from wavegauge.analysis.wording import counted
 from wavegauge.model import Device, Trace
 from wavegauge.readers.loading import load
 from wavegauge.times import format_ticks
 from wavegauge_cli.printing import add_format_arguments, print_json, print_table, warn
+
+_COUNTS = {
+    "samples": "Occupancy samples",
+    "host_calls": "Host calls",
+    "copies": "Copies",
+    "markers": "Markers",
+    "counters": "Distinct counters",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,45 +29,74 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json(figures)
         return
-    rows = [("Format", trace.format), *(("GPU", _describe(device)) for device in trace.devices)]
-    rows += [
-        ("Dispatches", f"{figures['dispatches']:,}, of {figures['distinct_kernels']:,} distinct kernels")
-    ]
-    rows += [("Time", _time(trace, figures)), ("Waves", _waves(trace, figures))]
-    for key in ("samples", "host_calls", "copies", "markers", "counters"):
-        rows.append((key.replace("_", " ").capitalize(), f"{figures[key]:,}" if figures[key] else "none"))
+    rows = [("Format", trace.format + (" (simulated, not measured)" if trace.simulated else ""))]
+    rows += [(f"GPU {device.id}", _describe(device)) for device in trace.devices]
+    if trace.capture.packet_log:
+        rows.append(("Packets", "a log with no times. To decode it: wavegauge packets"))
+    if len(trace.saved_metrics):
+        rows.append(
+            (
+                "Saved metrics",
+                f"{counted(len(trace.saved_metrics), 'value')}. To see them: wavegauge counters",
+            )
+        )
+    if figures["dispatches"] or not (trace.capture.packet_log or len(trace.saved_metrics)):
+        rows += _record_rows(trace, figures)
     print_table([], rows)
     warn(trace.diagnostics)
+
+
+def _record_rows(trace: Trace, figures: dict[str, Any]) -> list[tuple[str, str]]:
+    kernels = counted(figures["distinct_kernels"], "kernel")
+    rows = [
+        ("Dispatches", f"{figures['dispatches']:,}, of {kernels}" if figures["dispatches"] else "none"),
+        ("Time", _time(trace, figures)),
+        ("Waves", _waves(trace, figures)),
+    ]
+    for key, title in _COUNTS.items():
+        rows.append((title, f"{figures[key]:,}" if figures[key] else "none"))
+    return rows
 
 
 def _describe(device: Device) -> str:
     parts = [
         device.process,
-        device.name or "model not recorded",
+        device.name or ("product not recorded" if device.target else "not named in the capture"),
         device.target,
         f"{device.cus} {device.unit}s" if device.cus else "",
         f"{device.slots_per_cu} wave slots per {device.unit}" if device.slots_per_cu else "",
     ]
-    return f"{device.id}: " + ", ".join(filter(None, parts))
+    return ", ".join(filter(None, parts))
 
 
 def _time(trace: Trace, figures: dict[str, Any]) -> str:
     unit = trace.time_unit
-    if not trace.has_times or not figures["dispatches"]:
-        return "no dispatch times"
+    if not trace.has_times:
+        return "not recorded, so there is no timeline"
+    if not figures["dispatches"]:
+        length_ticks = trace.span_ticks[1] - trace.span_ticks[0]
+        return f"{format_ticks(length_ticks, unit)} from first to last record" if length_ticks else "none"
     span = format_ticks(figures[f"last_end_{unit}"] - figures[f"first_start_{unit}"], unit)
     text = f"{span} from first to last kernel, busy {format_ticks(figures[f'busy_{unit}'], unit)}"
+    if figures["devices"] > 1:
+        text += f" summed over {figures['devices']} GPUs"
     if figures["gaps"]:
+        largest = format_ticks(figures[f"largest_gap_{unit}"], unit)
         text += (
-            f"; {figures['gaps']:,} gaps, the largest {format_ticks(figures[f'largest_gap_{unit}'], unit)}"
+            f"; {figures['gaps']:,} gaps, the largest {largest}"
+            if figures["gaps"] > 1
+            else f"; 1 gap of {largest}"
         )
     return text + (" (no clock rate was recorded)" if unit == "cycles" else "")
 
 
 def _waves(trace: Trace, figures: dict[str, Any]) -> str:
+    device = next(iter(trace.devices), Device())
     if figures["waves"] is None:
-        return f"no wave records. To get them: {how_to_get_waves(next(iter(trace.devices), Device()))}"
-    return (
-        f"{figures['waves']:,} on {figures['compute_units_seen']:,} compute units, "
-        f"at most {figures['peak_waves_on_one_cu']} on one at a time"
-    )
+        return f"no wave records. To get them: {how_to_get_waves(device)}"
+    text = f"{figures['waves']:,} on {counted(figures['compute_units_seen'], device.unit)}"
+    if figures["shader_engines"]:
+        text += f" in {counted(figures['shader_engines'], 'shader engine')}"
+    text += f", at most {figures['peak_waves_on_one_cu']} at once on one {device.unit}"
+    unmatched = figures["unmatched_starts"] + figures["unmatched_ends"]
+    return text + (f"; {unmatched:,} more without a start or an end" if unmatched else "")

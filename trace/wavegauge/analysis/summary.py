@@ -30,7 +30,7 @@ def info(trace: Trace) -> dict[str, Any]:
         "format": trace.format,
         "time_unit": trace.time_unit,
         "dispatches": len(dispatches),
-        "devices": len(np.unique(dispatches.device if len(dispatches) else trace.waves.device)),
+        "devices": _device_count(trace),
         "distinct_kernels": len(np.unique(dispatches.kernel.codes)),
         **time_keys(trace.time_unit, **_dispatch_times(trace)),
         "gaps": _gap_count(trace),
@@ -44,6 +44,12 @@ def info(trace: Trace) -> dict[str, Any]:
         "gpus": [asdict(device) for device in trace.devices],
         "diagnostics": [asdict(item) for item in trace.diagnostics],
     }
+
+
+def _device_count(trace: Trace) -> int:
+    """Of those that ran something."""
+    columns = (trace.dispatches.device, trace.waves.device, trace.samples.device)
+    return next((len(np.unique(devices)) for devices in columns if len(devices)), 0)
 
 
 def _busy_stretches(trace: Trace) -> list[tuple[Any, Any]]:

@@ -35,6 +35,8 @@ def convert(
     if time_range is not None:
         trace = within(trace, *parse_range(time_range, trace))
     tables = {name: table for name, table in tables_of(trace).items() if len(table)}
+    if time_range is not None and not tables.keys() - {"saved_metrics"}:
+        raise WavegaugeError(f"no record overlaps the range {time_range}")
     description = Description(
         FORMAT_VERSION,
         trace.format,
@@ -88,14 +90,17 @@ def _write_table(trace: Trace, name: str, table: Table, path: Path) -> None:
 
     first_group = group(0)
     wide = [f.name for f in first_group.schema if f.type in (pa.int64(), pa.int32())]
-    with pq.ParquetWriter(
-        path,
-        first_group.schema,
-        compression="zstd",
-        use_dictionary=[f.name for f in first_group.schema if f.name not in wide],
-        column_encoding=dict.fromkeys(wide, "DELTA_BINARY_PACKED"),
-        write_page_checksum=True,
-    ) as writer:
+    with (
+        path.open("wb") as file,
+        pq.ParquetWriter(
+            file,
+            first_group.schema,
+            compression="zstd",
+            use_dictionary=[f.name for f in first_group.schema if f.name not in wide],
+            column_encoding=dict.fromkeys(wide, "DELTA_BINARY_PACKED"),
+            write_page_checksum=True,
+        ) as writer,
+    ):
         writer.write_table(first_group)
         for first in range(_GROUP_ROWS, len(table), _GROUP_ROWS):
             writer.write_table(group(first))

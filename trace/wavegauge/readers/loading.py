@@ -10,7 +10,7 @@ from wavegauge.errors import SeveralRunsError, WavegaugeError
 from wavegauge.model import Trace
 from wavegauge.readers import related
 from wavegauge.readers.registry import readers
-from wavegauge.readers.source import Context, Run, Source
+from wavegauge.readers.source import Context, Run, Source, storable
 from wavegauge.readers.unreadable import why_unreadable
 from wavegauge.tidy import tidy
 
@@ -42,9 +42,7 @@ def find_runs(path: Path, on_progress: Callable[[str], None] | None = None) -> l
             sources = [Source(path)]
             runs = _run_of(sources[0], context)
         else:
-            raise WavegaugeError(
-                f"{path} is not a file or folder" if path.exists() else f"{path} does not exist"
-            )
+            raise WavegaugeError(f"{path} {_why_no_file(path)}")
     except OSError as error:
         raise WavegaugeError(f"cannot read {error.filename or path}: {error.strerror}") from error
     if not runs:
@@ -61,7 +59,13 @@ def read_runs(path: Path, runs: list[Run], on_progress: Callable[[str], None] | 
             trace = related.combine(runs, lambda run: _read(run, on_progress))
         except related.UnrelatedError:
             raise SeveralRunsError(path, sorted((run.path, run.format) for run in runs)) from None
-    return _named(trace, Source(path.resolve()).name)
+    return _named(trace, storable(Source(path.resolve()).name))
+
+
+def _why_no_file(path: Path) -> str:
+    if path.exists():
+        return "is not a plain file or folder. Save the capture to a file first."
+    return "is a link that leads nowhere" if path.is_symlink() else "does not exist"
 
 
 def _named(trace: Trace, name: str) -> Trace:
@@ -105,15 +109,29 @@ def _runs(sources: list[Source], context: Context) -> Iterator[list[Run]]:
 def _files_below(folder: Path, context: Context) -> list[Path]:
     os.scandir(folder).close()
     files: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        context.progress(f"Listing files: {len(files):,}")
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-        if len(files) > MAX_FILES:
-            raise WavegaugeError(
-                f"{folder} holds more than {MAX_FILES:,} files: open the capture's own folder"
-            )
-    return sorted(file for file in files if file.is_file() and os.access(file, os.R_OK))
+    seen: set[Path] = set()
+    # Links wait for the real folders, so that `latest -> run7` does not rename a run.
+    tops = [folder]
+    for top in tops:
+        for parent, folders, names in os.walk(top):
+            context.progress(f"Listing files: {len(files):,}")
+            real = Path(parent).resolve()
+            if real in seen or real in folder.resolve().parents:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+            tops += [path for name in folders if (path := Path(parent, name)).is_symlink()]
+            files += [Path(parent, name) for name in names if not name.startswith(".")]
+            if len(files) + len(seen) > MAX_FILES:
+                raise WavegaugeError(
+                    f"{folder} holds more than {MAX_FILES:,} files: open the capture's own folder"
+                )
+    return sorted(filter(_is_readable, files))
+
+
+def _is_readable(file: Path) -> bool:
+    return os.access(file, os.R_OK) and file.is_file()
 
 
 def _with_neighbours(source: Source) -> list[Source]:
@@ -121,7 +139,5 @@ def _with_neighbours(source: Source) -> list[Source]:
     others = [file for file in folder.iterdir() if file != source.path] if os.access(folder, os.R_OK) else []
     # In a crowded folder, the likeliest companions are those with the same stem, then the shortest names.
     others.sort(key=lambda file: (file.name[:4] != source.name[:4], len(file.name)))
-    readable = [
-        f for f in others[:_MAX_NEIGHBOURS] if f.name[0] != "." and f.is_file() and os.access(f, os.R_OK)
-    ]
+    readable = [file for file in others[:_MAX_NEIGHBOURS] if file.name[0] != "." and _is_readable(file)]
     return sorted([source, *map(Source, readable)], key=lambda item: item.path)

@@ -1,16 +1,13 @@
 """Turns the ids by which plain tables refer to each other into the model's row numbers."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
 
 from wavegauge import intervals
 from wavegauge.columns import MISSING, Ints, Labels
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Device, Dispatches, DispatchFlag
+from wavegauge.readers.plain_columns import Columns
 from wavegauge.readers.source import Context
-
-Columns: TypeAlias = dict[str, Any]
 
 MAX_DEVICES = 4096
 _ON_A_DEVICE = ("dispatches", "waves", "samples", "counter_series")
@@ -18,25 +15,41 @@ _CHUNK_ROWS = 1 << 22
 
 
 def link(
-    tables: dict[str, Columns], saved: tuple[Device, ...] | None, context: Context
+    tables: dict[str, Columns], saved: tuple[Device, ...], context: Context, *, home_made: bool
 ) -> tuple[Device, ...]:
-    """Rewrites the referring columns in place, and returns the devices."""
+    """Rewrites the referring columns in place, and returns the devices. Only home-made tables get guesses."""
     gpus = tables.get("dispatches", {}).pop("gpu", None)
-    devices = _devices(tables, gpus) if saved is None else saved
+    if home_made and not saved:
+        _devices_from_waves(tables)
+    devices = _devices(tables, gpus, context) if home_made and not saved else saved
     for kind, columns in tables.items():
         lowest = 0 if kind in _ON_A_DEVICE else MISSING
         numbers = columns.get("device", np.array([lowest]))
         if numbers.min(initial=lowest) < lowest or numbers.max(initial=MISSING) >= max(len(devices), 1):
             raise WavegaugeError(f"{kind} has a device that is not among the {len(devices)} in trace.json")
     dispatches = Dispatches.build(**tables.get("dispatches", {}))
-    if "waves" in tables and saved is None:
+    if "waves" in tables and home_made:
         dispatches = Dispatches.concat([dispatches, _implied(tables["waves"], dispatches, context)])
         tables["dispatches"] = dispatches.columns()
     for kind, columns in tables.items():
         if "dispatch" in columns or "dispatch_row" in columns:
             _link_dispatches(kind, columns, dispatches, context)
-        elif kind == "waves" and saved is None:
+        elif kind == "waves" and home_made:
             columns["dispatch"] = _by_time(columns, dispatches, context)
+        elif kind == "counters":
+            context.note(
+                "unknown_dispatch",
+                "counters name no dispatch, so they were left out.",
+                "Add a dispatch column.",
+                len(columns["value"]),
+            )
+        if (
+            kind in _ON_A_DEVICE
+            and "dispatch" in columns
+            and "device" not in columns
+            and dispatches.device.any()
+        ):
+            columns["device"] = np.append(dispatches.device, np.int16(0))[columns["dispatch"]]
         if "launch" in columns:
             calls = len(tables.get("host_calls", {}).get("start_ticks", ()))
             columns["launch"] = _in_range(columns["launch"], calls)
@@ -47,19 +60,30 @@ def _in_range(rows: Ints, count: int) -> Ints:
     return np.where((rows >= 0) & (rows < count), rows, MISSING)
 
 
-def _devices(tables: dict[str, Columns], gpus: Labels | None) -> tuple[Device, ...]:
+def _devices_from_waves(tables: dict[str, Columns]) -> None:
+    """Dispatches that name no device ran where their waves did."""
+    dispatches, waves = tables.get("dispatches"), tables.get("waves", {})
+    if dispatches and "device" not in dispatches and "device" in waves and "dispatch" in waves:
+        devices = np.full(len(dispatches["id"]) + 1, MISSING)  # The spare one takes waves of no dispatch.
+        listed = Dispatches.build(**dispatches)
+        devices[_rows_of(waves["dispatch"], None, waves["start_ticks"], listed)] = waves["device"]
+        dispatches["device"] = devices[:-1]
+
+
+def _devices(tables: dict[str, Columns], gpus: Labels | None, context: Context) -> tuple[Device, ...]:
     dispatches = tables.get("dispatches", {})
     if gpus is not None and "device" not in dispatches:
         named = Labels.coded(gpus.codes, (name.lower() or gpus.names[0].lower() for name in gpus.names))
         if len(named.names) > 1 and "" not in named.names:
             dispatches["device"] = named.codes
-    numbered = [columns for columns in tables.values() if "device" in columns]
-    ids = np.unique(np.concatenate([np.zeros(0, np.int64), *(np.unique(c["device"]) for c in numbered)]))
+    seen = [np.unique(columns["device"]) for columns in tables.values() if "device" in columns]
+    ids = np.unique(np.concatenate([np.zeros(0, np.int64), *seen]))
     ids = ids[ids != MISSING] if (ids != MISSING).any() else np.zeros(1, np.int64)
     if len(ids) > MAX_DEVICES:
         raise WavegaugeError(f"the tables name {len(ids):,} devices; the limit is {MAX_DEVICES:,}")
-    for columns in numbered:
-        columns["device"] = np.searchsorted(ids, columns["device"]).astype(np.int16)
+    for kind, columns in tables.items():
+        if "device" in columns:
+            columns["device"] = _positions(kind, columns["device"], ids, context)
     names = [""] * len(ids)
     if gpus is not None:
         rows = np.flatnonzero(gpus.where(bool))
@@ -71,16 +95,33 @@ def _devices(tables: dict[str, Columns], gpus: Labels | None) -> tuple[Device, .
     return tuple(Device(int(number), name) for number, name in zip(ids, names, strict=True))
 
 
-def _rows_of(ids: Ints, devices: Ints | None, dispatches: Dispatches) -> Ints:
-    """The dispatch row with each id, on the same device where ids repeat."""
+def _positions(kind: str, numbers: Ints, ids: Ints, context: Context) -> Ints:
+    positions = np.empty(len(numbers), np.int16)
+    for part in _chunks(len(numbers)):
+        positions[part] = np.searchsorted(ids, numbers[part])
+    blank = numbers == MISSING
+    positions[blank] = 0 if kind in _ON_A_DEVICE else MISSING
+    if kind in _ON_A_DEVICE and len(ids) > 1:
+        message = f"{kind} that name no device were put on device {ids[0]}."
+        context.note("device_assumed", message, "Fill in the device column.", int(blank.sum()))
+    return positions
+
+
+def _chunks(rows: int) -> list[slice]:
+    return [slice(first, first + _CHUNK_ROWS) for first in range(0, rows, _CHUNK_ROWS)]
+
+
+def _rows_of(ids: Ints, devices: Ints | None, times: Ints | None, dispatches: Dispatches) -> Ints:
+    """The dispatch row with each id. Where ids repeat: on the same device, the last begun by that time."""
     known, ranks = np.unique(dispatches.id, return_inverse=True)
     if not len(known):
         return np.full(len(ids), MISSING, np.int32)
     by_device = devices is not None and len(known) < len(dispatches)
-    keys, firsts = np.unique(ranks * MAX_DEVICES + dispatches.device * by_device, return_index=True)
+    keys, firsts, groups = np.unique(
+        ranks * MAX_DEVICES + dispatches.device * by_device, return_index=True, return_inverse=True
+    )
     rows = np.empty(len(ids), np.int32)
-    for first in range(0, len(ids), _CHUNK_ROWS):
-        part = slice(first, first + _CHUNK_ROWS)
+    for part in _chunks(len(ids)):
         place = devices[part] if by_device and devices is not None else np.zeros(len(ids[part]), np.int8)
         # Neighbours mostly share a dispatch, so each run is looked up once.
         heads = np.flatnonzero(np.append(True, (np.diff(ids[part]) != 0) | (np.diff(place) != 0)))
@@ -90,19 +131,37 @@ def _rows_of(ids: Ints, devices: Ints | None, dispatches: Dispatches) -> Ints:
         position = np.minimum(np.searchsorted(keys, key), len(keys) - 1)
         found = (known[rank] == wanted) & (keys[position] == key) & (wanted != MISSING)
         rows[part] = np.repeat(np.where(found, firsts[position], MISSING), np.diff(heads, append=len(place)))
+    if times is not None and len(keys) < len(dispatches):
+        _move_to_last_begun(rows, times, groups, dispatches.start_ticks)
     return rows
+
+
+def _move_to_last_begun(rows: Ints, times: Ints, groups: Ints, starts: Ints) -> None:
+    """Among the dispatches of each row's group; to the earliest if none has begun."""
+    instants, order = np.unique(starts), np.lexsort((starts, groups))
+    step = len(instants) + 1
+    keys = (groups * step + np.searchsorted(instants, starts, "right"))[order]
+    earliest = np.searchsorted(keys, groups * step)
+    for part in _chunks(len(rows)):
+        mine = rows[part]
+        begun = np.searchsorted(
+            keys, groups[mine] * step + np.searchsorted(instants, times[part], "right"), "right"
+        )
+        rows[part] = np.where(mine == MISSING, MISSING, order[np.maximum(begun - 1, earliest[mine])])
 
 
 def _link_dispatches(kind: str, columns: Columns, dispatches: Dispatches, context: Context) -> None:
     if "dispatch_row" in columns:
         rows = _in_range(columns.pop("dispatch_row"), len(dispatches))
     else:
-        rows = _rows_of(columns["dispatch"], columns.get("device"), dispatches)
+        times = columns.get("start_ticks", columns.get("time_ticks"))
+        rows = _rows_of(columns["dispatch"], columns.get("device"), times, dispatches)
         keys = [dispatches.id, dispatches.device] if "device" in columns else [dispatches.id]
         if len(np.unique(dispatches.id)) < len(dispatches):
             context.note(
                 "dispatch_id_twice",
-                f"dispatch ids repeat, so {kind} with such an id were given to its first dispatch.",
+                f"dispatch ids repeat, so {kind} with such an id were given to the "
+                + ("first that has it." if times is None else "last that had begun."),
                 "Give every dispatch of a device its own id.",
                 len(dispatches) - np.unique(keys, axis=1).shape[1],
             )
@@ -114,8 +173,6 @@ def _link_dispatches(kind: str, columns: Columns, dispatches: Dispatches, contex
             int(((rows == MISSING) & (columns["dispatch"] != MISSING)).sum()),
         )
     columns["dispatch"] = rows
-    if kind in _ON_A_DEVICE and "device" not in columns and dispatches.device.any():
-        columns["device"] = np.append(dispatches.device, np.int16(0))[rows]
 
 
 def _implied(waves: Columns, dispatches: Dispatches, context: Context) -> Dispatches:
@@ -124,7 +181,7 @@ def _implied(waves: Columns, dispatches: Dispatches, context: Context) -> Dispat
     devices = waves.get("device", np.broadcast_to(np.int16(0), len(starts)))
     parts = []
     if "dispatch" in waves:
-        unlisted = _rows_of(waves["dispatch"], waves.get("device"), dispatches) == MISSING
+        unlisted = _rows_of(waves["dispatch"], waves.get("device"), None, dispatches) == MISSING
         rows = np.flatnonzero(unlisted & (waves["dispatch"] != MISSING) & (ends >= starts))
         for device in np.unique(devices[rows]):
             mine = rows[devices[rows] == device]
@@ -150,18 +207,22 @@ def _implied(waves: Columns, dispatches: Dispatches, context: Context) -> Dispat
 
 def _by_time(waves: Columns, dispatches: Dispatches, context: Context) -> Ints:
     """For waves that name no dispatch: the only one that was running when each began."""
-    starts = waves["start_ticks"]
-    devices = waves.get("device", np.broadcast_to(np.int16(0), len(starts)))
+    starts, devices = waves["start_ticks"], waves.get("device")
     rows = np.full(len(starts), MISSING, np.int32)
-    for device in np.unique(dispatches.device):
-        mine, here = np.flatnonzero(dispatches.device == device), devices == device
-        running, row_sum = 0, 0
-        for times, sign in ((dispatches.start_ticks[mine], 1), (dispatches.end_ticks[mine], -1)):
-            order = np.argsort(times)
-            passed = np.searchsorted(times[order], starts[here], "right")
-            running += sign * passed
-            row_sum += sign * np.append(0, np.cumsum(mine[order]))[passed]
-        rows[here] = np.where(running == 1, row_sum, MISSING)
+    for device in np.unique(dispatches.device) if devices is not None else [None]:
+        mine = np.flatnonzero(
+            ((dispatches.device == device) | (device is None))
+            & (dispatches.end_ticks >= dispatches.start_ticks)
+        )
+        edges = np.concatenate([dispatches.start_ticks[mine], dispatches.end_ticks[mine]])
+        order = np.argsort(edges)
+        # While just one runs, the sum of the rows that have begun and not ended is its row.
+        running = np.cumsum(np.repeat([1, -1], len(mine))[order])
+        row_sum = np.cumsum(np.concatenate([mine, -mine])[order])
+        only, edges = np.append(MISSING, np.where(running == 1, row_sum, MISSING)), edges[order]
+        for part in _chunks(len(starts)):
+            here = slice(None) if devices is None else devices[part] == device
+            rows[part][here] = only[np.searchsorted(edges, starts[part][here], "right")]
     context.note(
         "wave_without_dispatch",
         "waves that began while no dispatch, or several, were running belong to no kernel.",

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wavegauge.columns import MISSING, Labels, Table, take
+from wavegauge.analysis.wording import listed
+from wavegauge.columns import Table
 from wavegauge.errors import WavegaugeError
-from wavegauge.model import TimeUnit, Trace, tables_of
-from wavegauge.plain_format import FORMAT_VERSION, Description, stored_name
-from wavegauge.readers.parquet_table import NO_TIME, ParquetTable, is_parquet, open_parquet
-from wavegauge.readers.plain_links import Columns, link
+from wavegauge.model import TimeUnit, Trace
+from wavegauge.plain_format import FORMAT_VERSION, Description
+from wavegauge.readers.parquet_table import ParquetTable, is_parquet, open_parquet
+from wavegauge.readers.plain_columns import MODELS, Columns, keep_usable, number_names, read_columns
+from wavegauge.readers.plain_links import link
 from wavegauge.readers.source import Context, Run, Source
 from wavegauge.readers.text_table import RuinedTimesError, TextTable, find_header
 
-_MODELS = {name: type(table) for name, table in tables_of(Trace()).items()}
 _REQUIRED = {
     "dispatches": ("dispatch", "kernel", "start_{}", "end_{}"),
     "waves": ("cu", "start_{}", "end_{}"),
@@ -38,14 +39,19 @@ _REQUIRED = {
 }
 _MAIN = ("waves", "dispatches", "samples")
 _UNITS: tuple[TimeUnit, ...] = ("ns", "cycles")
-_TIMES = ("start_ticks", "end_ticks", "time_ticks")
+_ROW_FAULTS = ("unreadable_cell", "malformed_row", "incomplete_row")
+_DEVICE_COUNTS = ("cus", "xcds", "shader_engines", "simds_per_cu", "slots_per_cu", "wave_size", "l2_channels")
+_MOST_PER_DEVICE = 4096
 
 
 def find(sources: Sequence[Source]) -> Iterator[Run]:
     folders: dict[Path, list[tuple[str, Source]]] = defaultdict(list)
+    misfits: dict[Path, list[Source]] = defaultdict(list)
     for source in sources:
         if kind := _kind(source):
             folders[source.path.parent].append((kind, source))
+        elif _stem(source) in _MAIN and Path(source.name).suffix.lower() in (".csv", ".tsv", ".parquet"):
+            misfits[source.path.parent].append(source)
     for folder, found in folders.items():
         groups = _by_prefix(found)
         for group in groups:
@@ -54,8 +60,8 @@ def find(sources: Sequence[Source]) -> Iterator[Run]:
             main = [chosen[kind] for kind in (*_MAIN, "description") if kind in chosen]
             if main:
                 claimed = dict.fromkeys([*main, *(source for _, source in group)])
-                opens_as = folder if len(groups) == 1 else None
-                yield Run("plain-tables", tuple(claimed), partial(_read, chosen, group), opens_as=opens_as)
+                read = partial(_read, chosen, group, misfits[folder])
+                yield Run("plain-tables", tuple(claimed), read, opens_as=folder if len(groups) == 1 else None)
 
 
 def _stem(source: Source) -> str:
@@ -94,11 +100,23 @@ def _unit_of(source: Source, kind: str) -> TimeUnit | None:
 
 
 def missing_columns(source: Source) -> str | None:
-    """For a file that is named like a plain table but is not one, the columns that it needs."""
-    if _stem(source) in _MAIN and _kind(source) is None:
-        needed = _required(_stem(source), "ns")
-        return f"{source.name} needs a header with the columns {', '.join(needed)}"
+    """For a file that is named or headed like a plain table but is not one, the columns that it needs."""
+    for kind in [_stem(source)] if _stem(source) in _MAIN else ("dispatches", "waves"):
+        needed = _required(kind, "ns")
+        lacking = [key for key in needed if not _has_column(source, key)]
+        if lacking and (_stem(source) == kind or len(lacking) == 1):
+            return (
+                f"{source.name} lacks {listed(lacking)}. A table of {kind} needs a header with the columns "
+                f"{listed(needed)}."
+            )
     return None
+
+
+def _has_column(source: Source, key: str) -> bool:
+    if not is_parquet(source):
+        return find_header(source, [key]) is not None
+    with open_parquet(source, Context()) as table:
+        return table.has(key)
 
 
 @contextmanager
@@ -112,37 +130,89 @@ def _open(source: Source, required: Collection[str], context: Context) -> Iterat
         yield TextTable(source, header, context)
 
 
-def _read(chosen: dict[str, Source], group: list[tuple[str, Source]], context: Context) -> Trace:
+def _read(
+    chosen: dict[str, Source], group: list[tuple[str, Source]], misfits: list[Source], context: Context
+) -> Trace:
     for kind, source in group:
         if source is not chosen[kind]:
             context.note("table_twice", f"{source.path.name} was ignored for {chosen[kind].path.name}.")
+    for source in misfits:
+        context.note("table_unreadable", f"{missing_columns(source)} It was left out.", "Add those columns.")
     sources = dict(chosen)
     saved = _description(sources.pop("description"), context) if "description" in sources else None
     if "diagnostics" in sources:
         _read_diagnostics(sources.pop("diagnostics"), context)
-    timed = {kind: source for kind, source in sources.items() if "{}" in "".join(_REQUIRED[kind])}
-    units = {_unit_of(source, kind) for kind, source in timed.items()}
-    if len(units) > 1:
-        raise WavegaugeError("some of the tables are in ns and others in cycles: use one unit for all")
-    unit = next(iter(units), None) or (saved.time_unit if saved else "ns")
-    trace = Trace(time_unit=unit)
+    trace = Trace()
     if saved:
-        shared = ("has_times", "clock_hz", "simulated", "devices", "capture", "diagnostics")
+        shared = ("time_unit", "has_times", "clock_hz", "simulated", "devices", "capture", "diagnostics")
         trace = replace(trace, **{name: getattr(saved, name) for name in shared})
-        for kind in (saved.rows or {}).keys() - sources.keys():
+        for kind in sorted((saved.rows or {}).keys() - sources.keys()):
             context.note(
                 "table_missing", f"the table {kind} was saved but is not here.", "Copy the whole folder."
             )
-    tables = {}
-    for kind, source in sources.items():
-        with _open(source, _required(kind, unit), context) as table:
-            try:
-                tables[kind] = _complete_rows(_columns(table, kind, unit), kind, source, context)
-            except RuinedTimesError as error:
-                raise WavegaugeError(f"{error}. Use the file as it was first written.") from error
-    devices = link(tables, saved.devices if saved else None, context)
+    tables, units = _read_tables(sources, context)
+    if len(units) > 1:
+        raise WavegaugeError("some of the tables are in ns and others in cycles: use one unit for all")
+    if "dispatches" in tables and "start_ticks" not in tables["dispatches"]:
+        trace = replace(trace, has_times=False)
+        tables = {kind: tables[kind] for kind in tables if kind == "dispatches" or not _is_timed(kind)}
+    devices = link(tables, trace.devices, context, home_made=not saved or saved.rows is None)
     built: dict[str, Any] = {kind: _build(kind, columns) for kind, columns in tables.items()}
-    return replace(trace, devices=devices, **built)
+    return replace(trace, time_unit=next(iter(units), trace.time_unit), devices=devices, **built)
+
+
+def _is_timed(kind: str) -> bool:
+    return "{}" in "".join(_REQUIRED[kind])
+
+
+def _read_tables(sources: dict[str, Source], context: Context) -> tuple[dict[str, Columns], set[TimeUnit]]:
+    """A damaged table is left out, unless that leaves nothing."""
+    tables, units, errors = {}, {}, []
+    for kind, source in sources.items():
+        try:
+            units[kind] = _unit_of(source, kind) or "ns"
+            tables[kind] = _read_table(source, kind, units[kind], context)
+        except WavegaugeError as error:
+            if not is_parquet(source) and not isinstance(error, RuinedTimesError):
+                raise
+            errors.append(error)
+            reason = str(error).replace(str(source.path), source.name).rstrip(".")
+            context.note(
+                "table_unreadable", f"{reason}. It was left out.", "Use the file as it was first written."
+            )
+    if errors and not tables:
+        raise errors[0]
+    number_names(tables, context)
+    for kind, columns in tables.items():
+        keep_usable(columns, kind, sources[kind].name, _required(kind, units[kind]), context)
+    if not any(len(next(iter(columns.values()))) for columns in tables.values()):
+        faults = [note for note in context.diagnostics if note.code in _ROW_FAULTS]
+        if faults:
+            raise WavegaugeError(f"no row could be read: {faults[0].message} {faults[0].remedy}")
+        context.note(
+            "no_records", "the tables have no rows, so there is nothing to show.", count=bool(tables)
+        )
+    return tables, {units[kind] for kind in tables if _is_timed(kind)}
+
+
+def _read_table(source: Source, kind: str, unit: TimeUnit, context: Context) -> Columns:
+    with _open(source, _required(kind, unit), context) as table:
+        try:
+            columns = read_columns(table, kind, unit)
+        except RuinedTimesError as error:
+            if kind != "dispatches":
+                raise
+            context.note(
+                "ruined_times", f"{error}. There is no timeline.", "Use the file as it was first written."
+            )
+            return read_columns(table, kind, unit, with_times=False)
+        context.note(
+            "fractional_times",
+            f"times in {source.name} have fractions, which were rounded to whole {unit}.",
+            f"If they are in another unit, convert them to {unit}.",
+            isinstance(table, TextTable) and table.has_fractional_times,
+        )
+    return columns
 
 
 def _description(source: Source, context: Context) -> Description:
@@ -151,9 +221,18 @@ def _description(source: Source, context: Context) -> Description:
     if version and int(version[1]) > FORMAT_VERSION:
         raise WavegaugeError(f"{source.path} is in format version {version[1]}: upgrade wavegauge to open it")
     try:
-        return msgspec.json.decode(text, type=Description)
+        saved = msgspec.json.decode(text, type=Description)
     except (msgspec.DecodeError, RecursionError) as error:
         raise WavegaugeError(f"{source.path} is damaged: {error}") from error
+    if saved.clock_hz is not None and not 1 <= saved.clock_hz <= 1e12:
+        raise WavegaugeError(f"{source.path}: clock_hz is {saved.clock_hz:g}; it must be from 1 to 1e12")
+    for device in saved.devices:
+        for name in _DEVICE_COUNTS:
+            if (count := getattr(device, name)) is not None and not 1 <= count <= _MOST_PER_DEVICE:
+                raise WavegaugeError(
+                    f"{source.path}: {name} is {count}; it must be from 1 to {_MOST_PER_DEVICE}"
+                )
+    return saved
 
 
 def _read_diagnostics(source: Source, context: Context) -> None:
@@ -165,53 +244,7 @@ def _read_diagnostics(source: Source, context: Context) -> None:
         context.note(codes[row], messages[row], remedy, 1 if count < 0 else count)
 
 
-def _columns(table: TextTable | ParquetTable, kind: str, unit: TimeUnit) -> Columns:
-    columns: Columns = {}
-    for spec in fields(_MODELS[kind]):
-        key, dtype = stored_name(kind, spec.name, unit), spec.metadata["dtype"]
-        if not table.has(key):
-            continue
-        if dtype is None:
-            columns[spec.name] = table.labels(key)
-        elif dtype.kind == "f":
-            columns[spec.name] = table.floats(key)
-        elif spec.name in _TIMES:
-            times = table.times(key)
-            columns[spec.name] = (
-                np.where(times == MISSING, NO_TIME, times) if isinstance(table, TextTable) else times
-            )
-        else:
-            columns[spec.name] = table.ints(key)
-    if table.has("dispatch_row"):
-        columns["dispatch_row"] = table.ints("dispatch_row")
-    if kind == "dispatches" and table.has("gpu"):
-        columns["gpu"] = table.labels("gpu")
-    return columns
-
-
-def _complete_rows(columns: Columns, kind: str, source: Source, context: Context) -> Columns:
-    lacking = [columns[name] == NO_TIME for name in _TIMES if name in columns]
-    if kind == "waves":
-        lacking.append(columns["cu"] == MISSING)
-    if kind == "samples":
-        lacking.append(~np.isfinite(columns["waves"]) | (columns["waves"] < 0))
-    if not any(rows.any() for rows in lacking):
-        return columns
-    keep = ~np.logical_or.reduce(lacking)
-    context.note(
-        "incomplete_row",
-        f"rows of {source.name} that lack a required value were left out (the first is row "
-        f"{int(keep.argmin()) + 1} below the header).",
-        f"Fill in {', '.join(_required(kind, 'ns'))} in every row.",
-        int((~keep).sum()),
-    )
-    return {
-        name: Labels(values.codes[keep], values.names) if isinstance(values, Labels) else take(values, keep)
-        for name, values in columns.items()
-    }
-
-
 def _build(kind: str, columns: Columns) -> Table:
     if "flags" in columns:
         columns["flags"] = np.maximum(columns["flags"], 0)
-    return _MODELS[kind].build(**columns)
+    return MODELS[kind].build(**columns)

@@ -6,7 +6,6 @@ no earlier reader has claimed. Where one run comes in several forms, the earlier
 
 from collections.abc import Iterator
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 
 _READERS = (
@@ -30,6 +29,4 @@ _READERS = (
 
 
 def readers() -> Iterator[ModuleType]:
-    for name in _READERS:
-        if find_spec(f"wavegauge.readers.{name}"):
-            yield import_module(f"wavegauge.readers.{name}")
+    return (import_module(f"wavegauge.readers.{name}") for name in _READERS)

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Table
+from wavegauge import intervals
+from wavegauge.columns import MISSING, Labels, Table
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Diagnostic, Trace, tables_of
-from wavegauge.readers.source import Run
+from wavegauge.readers.source import Run, storable
 from wavegauge.tidy import tidy
 
 _PROCESS_STEP = 100_000_000
+_NEAR_NS = 60 * 10**9
+"""Processes of one job, on one clock, are taken to run within a minute of each other."""
 _THREAD_TRACES = {"thread-trace", "sqtt"}
 _OWN_ZERO = {"nsys-sqlite", "plain-tables", "rgp"}
 """Formats whose times may count from their own start, so that overlap proves nothing."""
@@ -50,19 +53,21 @@ def _processes(runs: Sequence[Run], read: Callable[[Run], Trace]) -> Trace:
         except WavegaugeError as error:
             failures.append((run, error))
             continue
-        if not any(len(table) for table in tables_of(trace).values()):
+        if not trace.capture.packet_log and not any(map(len, tables_of(trace).values())):
             empty.append(trace)  # Such as a launcher that never used the GPU.
         elif not any(_is_copy(trace, other) for other in kept):
-            if kept and not _ran_beside(trace, kept):
+            if kept and not _may_belong(trace, kept):
                 raise UnrelatedError
             kept.append(trace)
     if not kept and not empty:
         raise failures[0][1]
+    if len(kept) > 1 and not _all_ranked(kept) and not _ran_together(kept):
+        raise UnrelatedError
     trace = side_by_side(kept) if len(kept) > 1 else (kept or empty)[0]
     notes = [
         Diagnostic(
             "unreadable_run",
-            f"{run.path.name} could not be read and is left out.",
+            f"{storable(run.path.name)} could not be read and is left out.",
             "Open it alone to see why.",
         )
         for run, _ in failures
@@ -76,23 +81,40 @@ def _is_copy(trace: Trace, other: Trace) -> bool:
         and not trace.simulated
         and (trace.format != other.format or trace.capture.rank == other.capture.rank)
         and len(trace.dispatches) > 0
-        and len(trace.waves) == len(other.waves)
+        and np.array_equal(trace.waves.end_ticks, other.waves.end_ticks)
+        and (trace.format != "plain-tables" or other.format != trace.format or _same_launches(trace, other))
         and np.array_equal(trace.dispatches.start_ticks, other.dispatches.start_ticks)
         and np.array_equal(trace.dispatches.end_ticks, other.dispatches.end_ticks)
     )
 
 
-def _ran_beside(trace: Trace, kept: Sequence[Trace]) -> bool:
-    if any(t.format != trace.format or not t.has_times or t.time_unit != "ns" for t in (trace, *kept)):
+def _same_launches(a: Trace, b: Trace) -> bool:
+    """Made-up runs may share their times, and differ in the rest."""
+    pairs = zip(a.dispatches.columns().values(), b.dispatches.columns().values(), strict=True)
+    return all(x.tolist() == y.tolist() if isinstance(x, Labels) else np.array_equal(x, y) for x, y in pairs)
+
+
+def _may_belong(trace: Trace, kept: Sequence[Trace]) -> bool:
+    traces = (trace, *kept)
+    if any(t.format != trace.format or not t.has_times or t.time_unit != "ns" for t in traces):
         return False
-    ranks = [t.capture.rank for t in (trace, *kept)]
-    if None not in ranks:
-        return len(set(ranks)) == len(ranks)
-    return trace.format not in _OWN_ZERO and any(_overlap(trace, other) for other in kept)
+    if _all_ranked(traces):
+        return len({t.capture.rank for t in traces}) == len(traces)
+    return trace.format not in _OWN_ZERO and any(_overlap(trace, other, _NEAR_NS) for other in kept)
 
 
-def _overlap(a: Trace, b: Trace) -> bool:
-    return a.span_ticks[0] < b.span_ticks[1] and b.span_ticks[0] < a.span_ticks[1]
+def _all_ranked(traces: Sequence[Trace]) -> bool:
+    return all(trace.capture.rank is not None for trace in traces)
+
+
+def _ran_together(traces: Sequence[Trace]) -> bool:
+    """Whether each overlaps the rest, if only through another."""
+    starts, ends = np.array([trace.span_ticks for trace in traces]).T
+    return len(intervals.union(starts, np.maximum(starts, ends - 1))[0]) == 1
+
+
+def _overlap(a: Trace, b: Trace, slack_ticks: int = 0) -> bool:
+    return a.span_ticks[0] < b.span_ticks[1] + slack_ticks and b.span_ticks[0] < a.span_ticks[1] + slack_ticks
 
 
 def side_by_side(traces: Sequence[Trace]) -> Trace:
@@ -104,7 +126,7 @@ def side_by_side(traces: Sequence[Trace]) -> Trace:
     for number, trace in enumerate(traces):
         label = f"process {number}" if trace.capture.rank is None else f"rank {trace.capture.rank}"
         shift_ticks = 0
-        if number and trace.capture.rank is not None and not _overlap(trace, traces[0]):
+        if number and _all_ranked(traces) and not _overlap(trace, traces[0], _NEAR_NS):
             shift_ticks = traces[0].span_ticks[0] - trace.span_ticks[0]
             message = (
                 f"{label} is on another clock, so it was moved by {shift_ticks} ns to start with the first."
@@ -126,7 +148,7 @@ def side_by_side(traces: Sequence[Trace]) -> Trace:
         notes += trace.diagnostics
         offsets = {name: offset + len(getattr(trace, name)) for name, offset in offsets.items()}
     tables: dict[str, Any] = {name: type(tables[0]).concat(tables) for name, tables in parts.items()}
-    capture = replace(traces[0].capture, rank=None)
+    capture = replace(traces[0].capture, rank=None, counter_run=any(t.capture.counter_run for t in traces))
     return tidy(
         replace(traces[0], devices=tuple(devices), capture=capture, diagnostics=tuple(notes), **tables)
     )

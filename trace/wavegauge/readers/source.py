@@ -21,6 +21,11 @@ _HEAD_BYTES = 1 << 14
 _CHUNK_BYTES = 1 << 20
 
 
+def storable(text: str) -> str:
+    """A file's name may hold bytes that are not text, which no output format takes."""
+    return text.encode(errors="replace").decode()
+
+
 class Context:
     """Collects diagnostics and passes on progress. The callback cancels by raising."""
 
@@ -31,7 +36,7 @@ class Context:
     def note(self, code: str, message: str, remedy: str = "", count: int = 1) -> None:
         """Records a diagnostic, unless `count` is 0. Name files by name, never by path."""
         if count:
-            self.diagnostics.append(Diagnostic(code, message, remedy, int(count)))
+            self.diagnostics.append(Diagnostic(code, storable(message), remedy, int(count)))
 
     def progress(self, step: str) -> None:
         if self._on_progress:
@@ -45,6 +50,8 @@ class Source:
         self.path = path
         self.name = path.name[:-3] if path.name.lower().endswith(".gz") else path.name
         """The file's name without any .gz."""
+        self.is_cut = False
+        """Whether `chunks` has met the end of a damaged gzip file."""
 
     def __repr__(self) -> str:
         return f"Source({self.path})"
@@ -88,6 +95,7 @@ class Source:
                     context.progress(f"Reading {self.name}: {done_bytes >> 20:,} MiB")
                     yield chunk
             except (EOFError, zlib.error, gzip.BadGzipFile):
+                self.is_cut = True
                 context.note(
                     "damaged_gzip",
                     f"{self.path.name} is cut short or damaged after {done_bytes:,} unpacked bytes; "

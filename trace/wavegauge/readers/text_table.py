@@ -12,17 +12,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
 from wavegauge.columns import MISSING, Floats, Ints, Labels
 from wavegauge.errors import WavegaugeError
 from wavegauge.readers.source import Context, Source
+from wavegauge.readers.text_rows import split_rows
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 40
 _HEADER_BYTES = 1 << 20
 _BLANKS = ("", "na", "n/a", "nan", "null", "none", "-")
 _SPREADSHEET_DIGITS = 15
+_SAMPLE_ROWS = 1000
 
 
 class RuinedTimesError(WavegaugeError):
@@ -79,11 +80,13 @@ class TextTable:
 
     def __init__(self, source: Source, header: Header, context: Context) -> None:
         self.header = header
+        self.has_fractional_times = False
+        """Whether `times` has had to round any."""
         self._source, self._context = source, context
         self._positions: dict[str, int] = {}
         for position, key in enumerate(header.keys):
             self._positions.setdefault(key, position)
-        self._table = self._parse(memoryview(source.read(context))[header.end_byte :])
+        self._table = self._parse(self._body())
 
     def __len__(self) -> int:
         return int(self._table.num_rows)
@@ -95,24 +98,31 @@ class TextTable:
         if not self.has(*keys) or not len(self):
             return Labels(np.zeros(len(self), np.int32), ("",))
         encoded = pc.dictionary_encode(self._cells(keys)).combine_chunks()
-        names = (name.decode(errors="replace").strip() for name in encoded.dictionary.to_pylist())
+        names = (name.decode().strip() for name in encoded.dictionary.to_pylist())
         return Labels.coded(encoded.indices.to_numpy(), names)
+
+    def is_text(self, *keys: str) -> bool:
+        """Whether the column holds names, and not numbers with the odd damaged cell."""
+        cells = self._cells(keys)[:_SAMPLE_ROWS].to_pylist()
+        filled = [text for cell in cells if (text := cell.decode().strip()).lower() not in _BLANKS]
+        names = sum(
+            _number(text, ".", whole=True) is None and _number(text, ",", whole=True) is None
+            for text in filled
+        )
+        return 2 * names >= len(filled) > 0
 
     def ints(self, *keys: str) -> Ints:
         """Whole numbers; MISSING where a cell is blank or the column is absent."""
-        return self._ints(keys, exact=False)
+        return self._ints(keys, MISSING, are_times=False)
 
-    def times(self, *keys: str) -> Ints:
+    def times(self, *keys: str, missing: int = MISSING) -> Ints:
         """As `ints`, but a value that has lost digits (8.1097E+14) raises `RuinedTimesError`."""
-        values = self._ints(keys, exact=True)
+        values = self._ints(keys, missing, are_times=True)
         step = 10 ** (len(str(values.max(initial=0))) - _SPREADSHEET_DIGITS)
         # Many GPU clocks tick in tens of ns, and some in more, so this only warns.
-        if step > 10 and not (values[values != MISSING] % step).any() and len(np.unique(values)) > 2:
-            self._context.note(
-                "times_rounded",
-                f"every time in {self._source.name} is a multiple of {step:,}. Spreadsheets keep only 15 "
-                "digits, so short durations and gaps may be wrong.",
-                "Use the file as the profiler wrote it.",
+        if step > 10 and not (values[values != missing] % step).any() and len(np.unique(values)) > 2:
+            self._note_rounded(
+                f"every time in {self._source.name} is a multiple of {step:,}. Spreadsheets keep 15 digits"
             )
         return values
 
@@ -122,7 +132,7 @@ class TextTable:
             return np.full(len(self), np.nan)
         if self.header.delimiter == ",":
             try:
-                return np.array(self._cells(keys).cast(pa.float64()))
+                return np.array(_filled(self._cells(keys)).cast(pa.float64()))
             except pa.ArrowInvalid:
                 pass
         cells = self.labels(*keys)
@@ -132,28 +142,51 @@ class TextTable:
     def _cells(self, keys: tuple[str, ...]) -> Any:
         return self._table.column(next(self._positions[key] for key in keys if key in self._positions))
 
-    def _ints(self, keys: tuple[str, ...], *, exact: bool) -> Ints:
+    def _ints(self, keys: tuple[str, ...], missing: int, *, are_times: bool) -> Ints:
         if not self.has(*keys):
-            return np.full(len(self), MISSING, np.int64)
+            return np.full(len(self), missing, np.int64)
         try:
             return np.array(self._cells(keys).cast(pa.int64()), np.int64)
         except pa.ArrowInvalid:
+            filled = _filled(self._cells(keys))
+        # Blanks and fractions, as pandas writes them, are too common to take one at a time.
+        plain = pc.match_substring_regex(filled, r"^-?\d{1,18}(\.\d{1,18})?$|^-?[1-8]\d{18}$")
+        if self.header.delimiter == "," and pc.all(plain, min_count=0).as_py():
+            exact = filled.cast(pa.decimal128(38, 18))
+            rounded = pc.round(exact)
+            values = np.array(rounded.cast(pa.int64()).fill_null(missing), np.int64)
+            fractional = pc.any(pc.not_equal(exact, rounded)).as_py()
+        else:
             cells = self.labels(*keys)
-        numbers = self._numbers(keys, cells, whole=True)
-        if exact:
-            self._refuse_lost_digits(keys, cells, numbers)
-        return np.array([MISSING if n is None else round(n) for n in numbers], np.int64)[cells.codes]
+            numbers = self._numbers(keys, cells, whole=True)
+            if are_times:
+                self._check_digits(keys, cells, numbers)
+            values = np.array([missing if n is None else round(n) for n in numbers], np.int64)[cells.codes]
+            fractional = any(number % 1 for number in numbers if number)
+        self.has_fractional_times |= bool(are_times and fractional)
+        return values
 
-    def _refuse_lost_digits(
-        self, keys: tuple[str, ...], cells: Labels, numbers: list[Decimal | None]
-    ) -> None:
-        for text, number in zip(cells.names, numbers, strict=True):
-            # Such as 8.1097E+14. Full-length exponent forms and small values like 1e6 have lost nothing.
-            if number and number >= 10**9 and int(number.as_tuple().exponent) > 0:
-                raise RuinedTimesError(
-                    f"{self._name(keys)} in {self._source.name} has values such as {text}, which have lost "
-                    "their last digits, as happens when a spreadsheet saves the file"
-                )
+    def _check_digits(self, keys: tuple[str, ...], cells: Labels, numbers: list[Decimal | None]) -> None:
+        # Such as 8.1097E+14. Full-length exponent forms and small values like 1e6 have lost nothing.
+        short = {
+            text: len(number.as_tuple().digits)
+            for text, number in zip(cells.names, numbers, strict=True)
+            if number and number >= 10**9 and int(number.as_tuple().exponent) > 0
+        }
+        if max(short.values(), default=0) > _SPREADSHEET_DIGITS:
+            self._note_rounded(f"times in {self._source.name} were written as floats too large to be exact")
+        elif short:
+            raise RuinedTimesError(
+                f"{self._name(keys)} in {self._source.name} has values such as {next(iter(short))}, which "
+                "have lost their last digits, as happens when a spreadsheet saves the file"
+            )
+
+    def _note_rounded(self, cause: str) -> None:
+        self._context.note(
+            "times_rounded",
+            f"{cause}, so short durations and gaps may be wrong.",
+            "Use the file as it was first written, with times as whole numbers.",
+        )
 
     def _name(self, keys: tuple[str, ...]) -> str:
         return self.header.names[next(self._positions[key] for key in keys if key in self._positions)]
@@ -206,30 +239,23 @@ class TextTable:
             "thousands. Save the file with commas between fields and no thousands separators."
         )
 
+    def _body(self) -> memoryview:
+        content = self._source.read(self._context)
+        if self._source.is_cut:
+            del content[content.rfind(b"\n") + 1 :]  # Its last number may lack digits.
+        body = memoryview(content)[self.header.end_byte :]
+        return body if content.isascii() else memoryview(str(body, "utf-8", "replace").encode())
+
     def _parse(self, body: memoryview) -> Any:
-        names = [str(position) for position in range(len(self.header.keys))]
-        skipped: list[tuple[int, str]] = []
-
-        def skip(row: Any) -> str:
-            if row.text.strip(' \t\x1a"' + self.header.delimiter) and not row.text.startswith("#"):
-                skipped.append((row.number, row.text))
-            return "skip"
-
+        width = len(self.header.keys)
         try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(pa.py_buffer(body if len(body) else b"\n")),
-                arrow_csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
-                arrow_csv.ParseOptions(
-                    delimiter=self.header.delimiter, newlines_in_values=True, invalid_row_handler=skip
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
-            )
+            table, skipped = split_rows(body, self.header.delimiter, width)
         except pa.ArrowInvalid as error:
             raise WavegaugeError(f"{self._source.path} is not a readable table: {error}") from error
         if skipped:
             self._context.note(
                 "malformed_row",
-                f"rows of {self._source.name} that do not have its {len(names)} fields were left out (the "
+                f"rows of {self._source.name} that do not have its {width} fields were left out (the "
                 f"first is row {skipped[0][0]} below the header: {skipped[0][1][:60]!r}).",
                 "The file may be cut short, or a name that holds the separator may lack quotes.",
                 len(skipped),
@@ -253,6 +279,12 @@ class TextTable:
             return table
         filled = reduce(pc.or_, (pc.greater(pc.binary_length(cells), 0) for cells in table.columns))
         return table.filter(pc.and_not(filled, repeated))
+
+
+def _filled(cells: Any) -> Any:
+    """As text without padding, and null where blank."""
+    texts = pc.ascii_trim_whitespace(cells.cast(pa.string()))
+    return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
 def _number(text: str, decimal_mark: str, *, whole: bool) -> Decimal | None:

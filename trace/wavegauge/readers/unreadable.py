@@ -15,8 +15,9 @@ _SUPPORTED = (
 
 def why_unreadable(path: Path, sources: Sequence[Source]) -> str:
     for source in sources:
-        if reason := _known_kind(source, alone=not path.is_dir()):
+        if reason := _known_kind(source, alone=len(sources) == 1):
             return f"{source.path} {reason}"
+    for source in sources:
         if reason := missing_columns(source):
             return f"{path}: {reason}"
     if path.is_dir():

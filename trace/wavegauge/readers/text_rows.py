@@ -1,0 +1,64 @@
+"""Splits delimited text into cells, mending the rows that can be read in only one way."""
+
+import csv
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+
+def split_rows(body: memoryview, delimiter: str, width: int) -> tuple[Any, list[tuple[int, str]]]:
+    """A table of `width` binary columns, and the number and text of each row that was left out."""
+    names = [str(position) for position in range(width)]
+    misfits: list[tuple[int, str]] = []
+
+    def set_aside(row: Any) -> str:
+        misfits.append((row.number, row.text))
+        return "skip"
+
+    table = arrow_csv.read_csv(
+        pa.BufferReader(pa.py_buffer(body if len(body) else b"\n")),
+        arrow_csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
+        arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
+    )
+    mended, places, left_out = [], [], []
+    for earlier, (number, text) in enumerate(misfits):
+        # A quote that is never closed swallows the lines below it.
+        for offset, line in enumerate(text.split("\n")):
+            if not line.strip(' \t\r\x1a"' + delimiter) or line.startswith("#"):
+                continue
+            if cells := _mended(line, delimiter, width):
+                mended.append(cells)
+                places.append(number - 1 - earlier)
+            else:
+                left_out.append((number + offset, line))
+    if not mended:
+        return table, left_out
+    added = pa.table([pa.array(cells, pa.binary()) for cells in zip(*mended, strict=True)], names=names)
+    order = np.argsort(np.concatenate([places, np.arange(table.num_rows)]), kind="stable")
+    return pa.concat_tables([added, table]).take(order), left_out
+
+
+def _mended(line: str, delimiter: str, width: int) -> list[str] | None:
+    """Allows for spaces before quotes, separators after the last cell, and C++ names without quotes."""
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return None
+    if any(cells[width:]):
+        cells = _brackets_joined(line.rstrip("\r").split(delimiter), delimiter) if '"' not in line else []
+    return cells[:width] if len(cells) >= width and not any(cells[width:]) else None
+
+
+def _brackets_joined(cells: Sequence[str], delimiter: str) -> list[str]:
+    joined: list[list[str]] = []
+    depth = 0
+    for cell in cells:
+        if depth <= 0:
+            joined.append([])
+        joined[-1].append(cell)
+        depth = max(depth, 0) + sum(map(cell.count, "(<[")) - sum(map(cell.count, ")>]"))
+    return [delimiter.join(parts) for parts in joined] if depth <= 0 else []
