@@ -90,6 +90,12 @@ def test_advice_gives_the_command(machine, manager, ending):
     assert system_libraries.advice(window=False).endswith(ending)
 
 
+def test_a_missing_font_is_installed_but_stops_nothing(machine):
+    machine("font")
+    assert system_libraries.missing(window=False) == ["a font"]
+    assert system_libraries.advice(window=False) is None
+
+
 def test_either_kind_of_display_will_do(machine):
     for absent in ("libxcb-cursor.so.0", "libwayland-cursor.so.0"):
         machine(absent, DISPLAY=":0", WAYLAND_DISPLAY="wayland-0")

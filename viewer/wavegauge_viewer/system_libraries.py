@@ -80,7 +80,8 @@ def missing(*, window: bool) -> list[str]:
 def advice(*, window: bool) -> str | None:
     """What to tell the user, or None if Qt has all it needs."""
     absent = missing(window=window)
-    if not absent:
+    # wavegauge brings a font. The system's only add the letters that it lacks, so Qt can do without.
+    if absent in ([], [FONT]):
         return None
     problem = f"{'the window' if window else 'drawing'} needs what this system lacks: {', '.join(absent)}."
     if commands := install_commands(absent):
@@ -125,7 +126,6 @@ def _absent(libraries: dict[str, tuple[str, str]]) -> list[str]:
 
 
 def _has_font() -> bool:
-    """Without one, Qt draws every letter as a box."""
     fontconfig = _load("libfontconfig.so.1")
     if fontconfig is None:
         return False
