@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wavegauge import intervals
@@ -24,6 +24,7 @@ def level_at(tick, starts, ends, kinds):
 
 
 # The largest scale leaves no room to pack codes below times, and makes the moments wrap around.
+@settings(max_examples=400)
 @given(SPANS, EDGES, st.integers(1, 9), st.sampled_from([1, 1000, 2**55]), st.sampled_from([0, 2**60 + 1]))
 def test_levels_equal_brute_force(spans, edges, stride, scale, origin):
     starts, ends, kinds = columns(spans)
@@ -35,14 +36,17 @@ def test_levels_equal_brute_force(spans, edges, stride, scale, origin):
         parts, len(starts), 6 if scale < 2**40 else 40_000, (origin, origin + LAST * scale)
     )
     levels = Levels.build(timeline, SERIES, WEIGHT, 3, stride)
+    total = Levels.build(timeline, SERIES * 0, WEIGHT, 1, stride)
     pixels = [
         np.array([level_at(tick, starts, ends, kinds) for tick in range(a, b)])
         for a, b in zip(edges, edges[1:], strict=False)  # noqa: RUF007
     ]
     scaled = np.array(edges) * scale
+    sums = [p.sum(axis=1) for p in pixels]
+    np.testing.assert_array_equal(np.hstack(total.extremes(scaled)), [(s.min(), s.max()) for s in sums])
     np.testing.assert_allclose(levels.means(scaled), [p.mean(axis=0) for p in pixels], rtol=1e-6)
-    np.testing.assert_array_equal(levels.extreme(scaled, highest=True), [p.max(axis=0) for p in pixels])
-    np.testing.assert_array_equal(levels.extreme(scaled, highest=False), [p.min(axis=0) for p in pixels])
+    np.testing.assert_array_equal(levels.extremes(scaled)[1], [p.max(axis=0) for p in pixels])
+    np.testing.assert_array_equal(levels.extremes(scaled)[0], [p.min(axis=0) for p in pixels])
 
 
 @given(SPANS, EDGES)

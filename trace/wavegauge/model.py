@@ -286,6 +286,13 @@ class Trace:
         counts = ", ".join(f"{len(table)} {name}" for name, table in self._tables().items() if len(table))
         return f"<Trace {self.name!r} ({self.format}): {counts or 'empty'}>"
 
+    def _repr_png_(self) -> bytes:
+        """For notebooks. The viewer lies above this package, so it is found through its entry point."""
+        from importlib.metadata import entry_points
+
+        (draw,) = entry_points(group="wavegauge", name="picture")
+        return bytes(draw.load()(self, size=(1200, None)))
+
     def _tables(self) -> dict[str, Table]:
         return {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), Table)}
 

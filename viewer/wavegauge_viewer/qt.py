@@ -2,9 +2,10 @@
 
 import os
 import sys
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, wraps
 from importlib.resources import files
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from PySide6.QtCore import QObject, QPointF, QRectF, Qt
@@ -14,6 +15,7 @@ from PySide6.QtWidgets import QApplication
 from wavegauge_viewer.theme import Pixels
 
 T = TypeVar("T", bound=QObject)
+F = TypeVar("F", bound=Callable[..., Any])
 
 TEXT_PX = 12
 SMALL_PX = 10
@@ -36,6 +38,20 @@ def configured(target: T, **properties: object) -> T:
     for name, value in properties.items():
         target.setProperty(name, value)
     return target
+
+
+def guarded(override: F) -> F:
+    """For methods that Qt calls. An exception that escapes one can crash PySide, so it is reported here."""
+
+    @wraps(override)
+    def call(*args: Any) -> Any:
+        try:
+            return override(*args)
+        except Exception as error:
+            sys.excepthook(type(error), error, error.__traceback__)
+            return False if override.__name__ == "eventFilter" else None
+
+    return cast(F, call)
 
 
 @cache

@@ -1,9 +1,10 @@
 """Lays the lanes out, paints them, and finds what lies under a point."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
+from msgspec.structs import replace as replace_state
 from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
@@ -56,7 +57,7 @@ class Scene:
         """Raises the error, with its near matches, of a name that no run has."""
         if not self._counter_lanes(name):
             self.stage.documents[0].counters.values(name)
-            raise WavegaugeError(f"{name} has no value to draw; see `wavegauge counters`")
+            raise WavegaugeError(f"{name} has no value to draw: see `counters`")
 
     def _make_counter_lanes(self, name: str) -> list[Lane]:
         lanes: list[Lane] = []
@@ -139,24 +140,32 @@ class Sheet:
             pinned_bottom = top if pinned else pinned_bottom
         return placed
 
+    def marked_as(self, state: ViewState) -> "Sheet":
+        """With another selection or measured range, keeping the layout."""
+        marked = replace(self, state=replace_state(state, range_ticks=self.state.range_ticks))
+        vars(marked).update(frames=self.frames, placed=self.placed)
+        return marked
+
     @property
     def content_px(self) -> int:
         return sum(each.box.height() + 1 for each in self.placed)
 
-    def paint(self, painter: QPainter) -> None:
+    def paint(self, painter: QPainter, *, only_times: bool = False) -> None:
+        """With `only_times`, over a sheet that differed just in its range: what does not move is left."""
         theme, area = self.frames[0].theme, self.area
-        painter.fillRect(area, colour(theme.surface))
+        if not only_times:
+            painter.fillRect(area, colour(theme.surface))
         painter.save()
         for each in self.placed:
             if each.visible.isEmpty():
                 continue
-            frame, box = self.frames[each.lane.run], each.box
+            lane, frame, box = each.lane, self.frames[each.lane.run], each.box
             painter.setClipRect(each.visible)
-            if each.lane.kind != "cus":
-                painter.fillRect(box, colour(theme.background))
-            each.lane.paint(painter, frame, box)
-            each.lane.paint_gutter(painter, frame, box)
-            painter.fillRect(0, box.bottom() + 1, area.width(), 1, colour(theme.line))
+            if not only_times:
+                lane.paint_fixed(painter, frame, box)
+                painter.fillRect(0, box.bottom() + 1, area.width(), 1, colour(theme.line))
+            painter.setClipRect(each.visible.intersected(box))
+            lane.paint(painter, frame, box)
         painter.restore()
 
     def lane_at(self, y_px: float) -> Placed | None:

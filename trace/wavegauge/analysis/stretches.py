@@ -46,7 +46,7 @@ def summarise(
         int(((table.device == device) & overlapping(table.start_ticks, table.end_ticks, *edges)).sum()),
         {CAUSES[i]: int(totals[i]) for i in np.argsort(-totals, kind="stable") if totals[i]},
         float(index.mean_waves_per_cu(edges)[0]) if parts else None,
-        max((float(part.extreme(edges, highest=True)[0]) for part in parts), default=None),
+        max((float(part.extremes(edges)[1, 0]) for part in parts), default=None),
         bool(index.unknown.under(edges)[0] < 0),
     )
 

@@ -9,17 +9,19 @@ B may wrap around int64; differences of F are exact all the same.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavegauge.columns import Floats, Ints
 from wavegauge.compiled import compiled
 from wavegauge.index.timeline import Timeline
 
-_CHECKPOINT_BYTES = 320 << 20
+_CHECKPOINT_BYTES = 256 << 20
 _MIN_STRIDE = 128
 _LARGEST = 2**31 - 1
+_NEVER = 2**62
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +29,14 @@ class Levels:
     """Several step functions over one timeline. Edges count from its origin, and rise strictly."""
 
     timeline: Timeline
-    series: Ints
+    series: NDArray[np.uint32]
     """For each code."""
     weight: Ints
     """For each code; negative at an end."""
     positions: Ints
     """The event before which each checkpoint stands. Events at one instant are never parted."""
+    times: Ints
+    """From when each checkpoint holds: the time of the event before it."""
     level: Ints
     moment: Ints
 
@@ -46,17 +50,17 @@ class Levels:
         stride: int | None = None,
     ) -> Self:
         ticks = timeline.ticks
-        stride = stride or max(_MIN_STRIDE, count, len(ticks) * count * 12 // _CHECKPOINT_BYTES)
-        inner = np.searchsorted(ticks, ticks[::stride])
-        positions = np.unique(np.concatenate([[0], inner, [len(ticks)]])).astype(np.int64)
-        series = np.repeat(series_of_kind, 2).astype(np.int32)
-        weight = np.stack([-weight_of_kind, weight_of_kind], axis=1).ravel().astype(np.int32)
-        level, moment = (
-            np.zeros((len(positions), count), np.int32),
-            np.zeros((len(positions), count), np.int64),
+        stride = stride or max(
+            _MIN_STRIDE, 32 * min(count, 16), count, len(ticks) * count * 12 // _CHECKPOINT_BYTES
         )
-        _fill_checkpoints(ticks, timeline.codes, series, weight, positions, level, moment)
-        return cls(timeline, series, weight, positions, level, moment)
+        times = np.concatenate([[-_NEVER], ticks[stride - 1 :: stride], ticks[-1:]])
+        times = times[np.append(True, np.diff(times) > 0)]
+        series = np.repeat(series_of_kind, 2).astype(np.uint32)
+        weight = np.stack([-weight_of_kind, weight_of_kind], axis=1).ravel().astype(np.int32)
+        positions = np.zeros(len(times), np.int64)
+        level, moment = np.zeros((len(times), count), np.int32), np.zeros((len(times), count), np.int64)
+        _fill_checkpoints(ticks, timeline.codes, series, weight, positions, times, level, moment)
+        return cls(timeline, series, weight, positions, times, level, moment)
 
     @property
     def count(self) -> int:
@@ -65,94 +69,102 @@ class Levels:
     def means(self, edges: Ints) -> Floats:
         """The mean level in each pixel, as [pixel, series]."""
         out = np.empty((len(edges) - 1, self.count), np.float32)
-        before = np.searchsorted(self.timeline.ticks, edges, "right")
-        checkpoints = np.searchsorted(self.positions, before, "right") - 1
-        _means(*self._events, self.positions, self.level, self.moment, edges, before, checkpoints, out)
+        _means(*self._arrays, self.moment, edges, self.times.searchsorted(edges, "right") - 1, out)
         return out
 
-    def extreme(self, edges: Ints, *, highest: bool) -> Ints:
-        """The highest or lowest level that is held for any time in each pixel, as [pixel, series]."""
-        out = np.empty((len(edges) - 1, self.count), np.int32)
-        firsts = np.searchsorted(self.timeline.ticks, edges[:-1], "right")
-        lasts = np.searchsorted(self.timeline.ticks, edges[1:], "left")
-        checkpoints = np.searchsorted(self.positions, firsts, "right") - 1
-        blocks, sign = (self._highest, 1) if highest else (self._lowest, -1)
-        _extreme(*self._events, self.positions, self.level, blocks, sign, firsts, lasts, checkpoints, out)
-        return out if highest else -out
+    def extremes(self, edges: Ints) -> tuple[Ints, Ints]:
+        """The lowest and the highest level that is held for any time in each pixel, as [pixel, series]."""
+        return self._extremes(edges, *self.block_extremes)
+
+    @cached_property
+    def block_extremes(self) -> tuple[Ints, Ints]:
+        """From each checkpoint to the next."""
+        none = np.zeros((0, self.count), np.int32)
+        return self._extremes(self.times, none, none)
+
+    def _extremes(self, edges: Ints, block_lows: Ints, block_highs: Ints) -> tuple[Ints, Ints]:
+        lows, highs = (np.empty((len(edges) - 1, self.count), np.int32) for _ in range(2))
+        checkpoints = self.times.searchsorted(edges, "right") - 1
+        _extremes(*self._arrays, block_lows, block_highs, edges, checkpoints, lows, highs)
+        return lows, highs
 
     @property
-    def _events(self) -> tuple[Ints, Ints, Ints, Ints]:
-        return self.timeline.ticks, self.timeline.codes, self.series, self.weight  # type: ignore[return-value]
+    def _arrays(self) -> tuple[Any, Any, Any, Ints, Ints, Ints, Ints]:
+        timeline = self.timeline
+        return (
+            timeline.ticks,
+            timeline.codes,
+            self.series,
+            self.weight,
+            self.positions,
+            self.times,
+            self.level,
+        )
 
-    @cached_property
-    def _highest(self) -> Ints:
-        return self._blocks(1)
 
-    @cached_property
-    def _lowest(self) -> Ints:
-        return self._blocks(-1)
-
-    def _blocks(self, sign: int) -> Ints:
-        """The most of sign × level from each checkpoint to the next."""
-        out = np.empty((len(self.positions) - 1, self.count), np.int32)
-        rows = np.arange(len(out))
-        firsts, lasts = self.positions[:-1], self.positions[1:]
-        _extreme(*self._events, self.positions, self.level, out[:0], sign, firsts, lasts, rows, out)
-        return out
+# The loops index with unsigned numbers, which spares Numba its test for negative ones.
 
 
 @compiled()
 def _fill_checkpoints(
-    ticks: Ints, codes: np.ndarray, series: Ints, weight: Ints, positions: Ints, level: Ints, moment: Ints
+    ticks: Ints,
+    codes: Any,
+    series: Any,
+    weight: Ints,
+    positions: Ints,
+    times: Ints,
+    level: Ints,
+    moment: Ints,
 ) -> None:
-    for block in range(1, len(positions)):
-        now, total = level[block], moment[block]
-        for s in range(len(now)):
-            now[s] = level[block - 1, s]
-            total[s] = moment[block - 1, s]
-        for event in range(positions[block - 1], positions[block]):
-            code = codes[event]
-            now[series[code]] += weight[code]
-            total[series[code]] += weight[code] * ticks[event]
+    at, end, one = np.uint64(0), np.uint64(len(ticks)), np.uint64(1)
+    for block in range(1, len(times)):
+        for s in range(level.shape[1]):
+            level[block, s] = level[block - 1, s]
+            moment[block, s] = moment[block - 1, s]
+        now, total, time = level[block], moment[block], times[block]
+        while at < end and ticks[at] <= time:
+            now[series[codes[at]]] += weight[codes[at]]
+            total[series[codes[at]]] += weight[codes[at]] * ticks[at]
+            at += one
+        positions[block] = at
 
 
 @compiled()
 def _means(
     ticks: Ints,
-    codes: Ints,
-    series: Ints,
+    codes: Any,
+    series: Any,
     weight: Ints,
     positions: Ints,
+    times: Ints,
     levels: Ints,
     moments: Ints,
     edges: Ints,
-    before: Ints,
     checkpoints: Ints,
     out: Floats,
 ) -> None:
-    count = levels.shape[1]
+    count, end, one = levels.shape[1], np.uint64(len(ticks)), np.uint64(1)
     level, moment, integral = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.int64)
-    at = 0
+    at, reached = np.uint64(0), -_NEVER
     for edge in range(len(edges)):
-        wanted, block = before[edge], checkpoints[edge]
-        if block + 1 < len(positions) and positions[block + 1] - wanted < wanted - positions[block]:
+        time, block = edges[edge], checkpoints[edge]
+        if block + 1 < len(times) and times[block + 1] - time < time - max(times[block], reached):
             block += 1
-        if abs(positions[block] - wanted) + count // 4 < wanted - at:
-            at = positions[block]
+        if times[block] > reached:
+            at = np.uint64(positions[block])
             for s in range(count):
                 level[s] = levels[block, s]
                 moment[s] = moments[block, s]
-        direction = 1 if wanted >= at else -1
-        # Unsigned indices spare Numba its test for negative ones, in the hottest loop of a frame.
-        for event in range(np.uint64(min(at, wanted)), np.uint64(max(at, wanted))):
-            code = codes[event]
-            mine, change = np.uint32(series[code]), weight[code] * direction
-            level[mine] += change
-            moment[mine] += change * ticks[event]
-        at = wanted
-        time = edges[edge]
-        share = 1.0 / (time - edges[edge - 1]) if edge else 0.0
-        row = out[max(edge - 1, 0)]
+        while at < end and ticks[at] <= time:
+            level[series[codes[at]]] += weight[codes[at]]
+            moment[series[codes[at]]] += weight[codes[at]] * ticks[at]
+            at += one
+        while at > 0 and ticks[at - one] > time:
+            at -= one
+            level[series[codes[at]]] -= weight[codes[at]]
+            moment[series[codes[at]]] -= weight[codes[at]] * ticks[at]
+        share = 1.0 / (time - reached) if edge else 0.0
+        row, reached = out[max(edge - 1, 0)], time
         for s in range(count):
             now = level[s] * time - moment[s]
             row[s] = (now - integral[s]) * share
@@ -160,53 +172,63 @@ def _means(
 
 
 @compiled()
-def _extreme(
+def _extremes(  # noqa: C901  # Numba would not inline the parts, and this runs in every frame.
     ticks: Ints,
-    codes: Ints,
-    series: Ints,
+    codes: Any,
+    series: Any,
     weight: Ints,
     positions: Ints,
+    times: Ints,
     levels: Ints,
-    blocks: Ints,
-    sign: int,
-    firsts: Ints,
-    lasts: Ints,
+    block_lows: Ints,
+    block_highs: Ints,
+    edges: Ints,
     checkpoints: Ints,
-    out: Ints,
+    lows: Ints,
+    highs: Ints,
 ) -> None:
-    count = levels.shape[1]
+    count, end, one = levels.shape[1], np.uint64(len(ticks)), np.uint64(1)
     level, changed = np.zeros(count, np.int32), np.zeros(count, np.int64)
-    at = 0
-    for pixel in range(len(firsts)):
-        block, best = checkpoints[pixel], out[pixel]
-        if positions[block] > at:
-            at = positions[block]
-            for s in range(count):
-                level[s] = levels[block, s]
-        for event in range(at, firsts[pixel]):
-            level[series[codes[event]]] += weight[codes[event]]
-        at = firsts[pixel]
+    at = np.uint64(positions[checkpoints[0]])
+    for s in range(count):
+        level[s] = levels[checkpoints[0], s]
+    for pixel in range(len(edges) - 1):
+        while at < end and ticks[at] <= edges[pixel]:
+            level[series[codes[at]]] += weight[codes[at]]
+            at += one
+        low, high = lows[pixel], highs[pixel]
         for s in range(count):
-            best[s], changed[s] = -_LARGEST, -1
-        while at < lasts[pixel]:
-            whole = block
-            while at == positions[block] and whole < len(blocks) and positions[whole + 1] <= lasts[pixel]:
-                for s in range(count):
-                    best[s] = max(best[s], blocks[whole, s])
-                whole += 1
-            if whole > block:
-                block, at = whole, positions[whole]
-                for s in range(count):
-                    level[s] = levels[block, s]
-                continue
-            stop = min(lasts[pixel], positions[block + 1])
-            for event in range(at, stop):
-                mine = series[codes[event]]
+            low[s], high[s], changed[s] = level[s], level[s], -1
+        # The whole blocks in the pixel, with a walk before them and a walk after.
+        first, last = checkpoints[pixel] + 1, min(checkpoints[pixel + 1], len(block_lows))
+        for part in range(2):
+            stop = times[first] + 1 if first < last and not part else edges[pixel + 1]
+            while at < end and ticks[at] < stop:
+                mine = series[codes[at]]
                 # A level between two events at one instant was never held.
-                if changed[mine] != ticks[event]:
-                    best[mine] = max(best[mine], sign * level[mine])
-                    changed[mine] = ticks[event]
-                level[mine] += weight[codes[event]]
-            at, block = stop, block + 1
-        for s in range(count):
-            best[s] = max(best[s], sign * level[s])
+                if changed[mine] != ticks[at]:
+                    low[mine], high[mine] = min(low[mine], level[mine]), max(high[mine], level[mine])
+                    changed[mine] = ticks[at]
+                level[mine] += weight[codes[at]]
+                at += one
+            if first >= last or part:
+                break
+            if count == 1:
+                least, most = np.int32(_LARGEST), np.int32(0)
+                flat_lows, flat_highs = (
+                    block_lows[first:last].reshape(-1),
+                    block_highs[first:last].reshape(-1),
+                )
+                for i in range(last - first):
+                    least, most = min(least, flat_lows[i]), max(most, flat_highs[i])
+                low[0], high[0] = min(low[0], least), max(high[0], most)
+            for block in range(first, last if count > 1 else first):
+                for s in range(count):
+                    low[s], high[s] = min(low[s], block_lows[block, s]), max(high[s], block_highs[block, s])
+            at = np.uint64(positions[last])
+            for s in range(count):
+                level[s] = levels[last, s]
+        # After a checkpoint right on the edge, the level already belongs to the next pixel.
+        if first >= last or times[last] < edges[pixel + 1]:
+            for s in range(count):
+                low[s], high[s] = min(low[s], level[s]), max(high[s], level[s])

@@ -41,7 +41,7 @@ class Occupancy:
         if statistic == "mean" or self.is_model:
             values = self.by_unit.means(edges)
         else:
-            values = self.by_unit.extreme(edges, highest=statistic == "peak").astype(np.float32)
+            values = self.by_unit.extremes(edges)[statistic == "peak"].astype(np.float32)
         if self.unit_steps != 1:
             values /= self.unit_steps
         return np.cumsum(values, axis=1, out=values) if self.is_model else values
@@ -54,9 +54,9 @@ class Occupancy:
         """The device's waves per CU, in each pixel."""
         return self.total.means(edges - self.origin_ticks)[:, 0] / self.mean_steps
 
-    def extreme(self, edges: Ints, *, highest: bool) -> Floats:
-        """Of the device's waves per CU, in each pixel."""
-        return self.total.extreme(edges - self.origin_ticks, highest=highest)[:, 0] / self.mean_steps
+    def extremes(self, edges: Ints) -> Floats:
+        """The lowest and the highest of the device's waves per CU, as [2, pixel]."""
+        return np.stack(self.total.extremes(edges - self.origin_ticks))[:, :, 0] / self.mean_steps
 
     @classmethod
     def of_waves(cls, trace: Trace, device: int, bounds: Ints, cus: float, groups: Ints) -> Self:
@@ -124,6 +124,7 @@ def _levels(
     timeline: Timeline, by_unit: tuple[Ints, Ints, int], by_group: tuple[Ints, Ints, int]
 ) -> tuple[Levels, Levels, Levels]:
     total = Levels.build(timeline, np.zeros_like(by_group[0]), by_group[1], 1)
+    total.extremes(np.arange(2))  # Every frame needs its blocks, so they belong in a cached index.
     return Levels.build(timeline, *by_unit), Levels.build(timeline, *by_group), total
 
 

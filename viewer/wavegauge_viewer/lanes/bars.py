@@ -10,7 +10,7 @@ from PySide6.QtGui import QPainter
 from wavegauge.columns import Ints
 from wavegauge.index.spans import SpanRow
 from wavegauge_viewer.lanes.base import Frame, Hit, Lane, runs_of
-from wavegauge_viewer.qt import SMALL_PX, draw_pixels, draw_text
+from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text
 from wavegauge_viewer.state import LaneKind, Selection, SelectionKind, ViewState
 from wavegauge_viewer.theme import Pixels, ink_on, mix
 
@@ -102,6 +102,7 @@ class BarLane(Lane):
             self.look.colours(frame, row.items[:1])
 
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
+        painter.fillRect(box, colour(frame.theme.background))
         paint_bars(painter, frame, _inner(box), self._shown(frame, box), self.look)
 
     def hit(self, frame: Frame, box: QRect, x_px: float, y_px: float) -> Hit | None:

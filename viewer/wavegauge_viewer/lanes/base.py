@@ -157,9 +157,10 @@ class Lane(ABC):
 
     @abstractmethod
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
-        """`box` is the lane without its gutter."""
+        """What moves with time, covering whatever it drew before. `box` is the lane without its gutter."""
 
-    def paint_gutter(self, painter: QPainter, frame: Frame, box: QRect) -> None:
+    def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
+        """The gutter, and anything else that does not move with time."""
         theme, middle = frame.theme, box.top() + min(box.height(), 22) / 2
         draw_triangle(painter, 11, middle, theme.muted, opened=not self.is_folded(frame.state))
         draw_text(painter, 21, middle, self.title, theme.text, max_px=GUTTER_PX - 26)

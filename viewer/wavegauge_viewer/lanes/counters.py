@@ -47,6 +47,7 @@ class CounterLane(Lane):
             frame.theme.background,
             pixels,
         )
+        painter.fillRect(box, colour(frame.theme.background))
         draw_pixels(painter, area, pixels)
         if box.height() < 40:
             return
@@ -61,13 +62,13 @@ class CounterLane(Lane):
                 width_px = (last - first) / frame.scale - 4
                 draw_text(painter, x, y - 7, label, frame.theme.text, size_px=SMALL_PX, max_px=width_px)
 
-    def paint_gutter(self, painter: QPainter, frame: Frame, box: QRect) -> None:
+    def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         """Metrics have long names, so the name may take two lines."""
         words, head = self.title.split(" "), ""
         while box.height() >= 46 and words and text_width_px(f"{head} {words[0]}") < GUTTER_PX - 26:
             head = f"{head} {words.pop(0)}".strip()
         if not head or not words:
-            super().paint_gutter(painter, frame, box)
+            super().paint_fixed(painter, frame, box)
             return
         lines = (
             (head, frame.theme.text, 12),

@@ -117,8 +117,6 @@ class HeatLane(Lane):
             WAVES.colours(frame, np.zeros(1, np.int64))
 
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
-        header = QRectF(box.left(), box.top(), box.width(), min(_HEADER_PX, box.height()))
-        heat_captions.paint_header(painter, frame, header, self.occupancy, self.full, self._caption)
         if self.is_folded(frame.state):
             return
         layout, top = self._layout(frame.state, box.height()), box.top() + _HEADER_PX
@@ -126,9 +124,6 @@ class HeatLane(Lane):
         for unit, area in self._opened(box, layout):
             if area.intersects(painter.clipBoundingRect()):
                 paint_bars(painter, frame, area, self._waves(unit).rows, WAVES)
-        if self._footer:
-            area = QRectF(box.left(), top + len(layout.lines) + 1, box.width(), _FOOTER_PX - 1)
-            paint_unknown(painter, frame, area, self._footer)
 
     def _paint_rows(self, painter: QPainter, frame: Frame, area: QRectF, layout: HeatLayout) -> None:
         shown, theme = area.intersected(painter.clipBoundingRect()), frame.theme
@@ -172,11 +167,16 @@ class HeatLane(Lane):
                 ),
             )
 
-    def paint_gutter(self, painter: QPainter, frame: Frame, box: QRect) -> None:
-        super().paint_gutter(painter, frame, box)
+    def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
+        super().paint_fixed(painter, frame, box)
+        header = QRectF(box.left(), box.top(), box.width(), min(_HEADER_PX, box.height()))
+        heat_captions.paint_header(painter, frame, header, self.occupancy, self.full, self._caption)
         if self.is_folded(frame.state):
             return
         layout, top, theme = self._layout(frame.state, box.height()), box.top() + _HEADER_PX, frame.theme
+        if self._footer:
+            area = QRectF(box.left(), top + len(layout.lines) + 1, box.width(), _FOOTER_PX - 1)
+            paint_unknown(painter, frame, area, self._footer)
         if layout.engines[0].se != MISSING:
             self._paint_engines(painter, frame, top, layout)
         every = next(step for step in (1, 2, 4, 8, 16, 32) if step * layout.row_px >= 11)

@@ -22,7 +22,7 @@ class Heading(Lane):
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         pass
 
-    def paint_gutter(self, painter: QPainter, frame: Frame, box: QRect) -> None:
+    def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         width_px = frame.axis.left_px + frame.axis.width_px
         painter.fillRect(0, box.top(), width_px, box.height(), colour(frame.theme.line))
         draw_text(

@@ -35,7 +35,7 @@ def full_scale(document: Document, device: int, occupancy: Occupancy, *, one_uni
     if slots := document.trace.devices[device].slots_per_cu:
         return float(slots)
     whole = np.array(document.trace.span_ticks) + np.array([0, 1])
-    most = occupancy.per_unit(whole, "peak").max() if one_unit else occupancy.extreme(whole, highest=True)[0]
+    most = occupancy.per_unit(whole, "peak").max() if one_unit else occupancy.extremes(whole)[1, 0]
     return max(float(np.ceil(most)), 1.0)
 
 
@@ -51,9 +51,7 @@ class OccupancyLane(Lane):
         self._what = "waves on the GPU" if only_totals else f"waves per {gpu.unit}"
         self._full = full_scale(document, device, self._parts[0], one_unit=False)
         if only_totals and gpu.slots_per_cu:
-            self._full = (
-                float(self._parts[0].extreme(np.array(document.trace.span_ticks), highest=True)[0]) or 1
-            )
+            self._full = float(self._parts[0].extremes(np.array(document.trace.span_ticks))[1, 0]) or 1
         self.note = self._what
 
     @cached_property
@@ -85,8 +83,7 @@ class OccupancyLane(Lane):
     def prepare(self, frame: Frame) -> None:
         self._layers(frame, frame.edges)
         frame.dimmed(self._device)
-        for highest in (False, True):
-            self._extreme(frame.edges, highest=highest)
+        self._extremes(frame.edges)
         if self._has_overlay(frame):
             self._document.counter_track(self._device, frame.state.counter_overlay)
 
@@ -95,7 +92,7 @@ class OccupancyLane(Lane):
         layers, colours = self._layers(frame, edges), frame.stage.colouring(frame.state.colour_by).colours
         causes = self._causes(frame, edges, layers.sum(axis=1))
         if causes is None:
-            lows, peaks = (self._extreme(edges, highest=highest) / self._full for highest in (False, True))
+            lows, peaks = self._extremes(edges) / self._full
         else:
             layers = np.hstack([layers, causes])
             colours = np.append(colours, np.array([theme.empty(name) for name in _CAUSES], np.uint32))
@@ -123,8 +120,8 @@ class OccupancyLane(Lane):
     def _has_overlay(self, frame: Frame) -> bool:
         return bool(frame.state.counter_overlay) and self._document.has_counter(frame.state.counter_overlay)
 
-    def _extreme(self, edges: Ints, *, highest: bool) -> Floats:
-        return np.asarray(np.max([part.extreme(edges, highest=highest) for part in self._parts], axis=0))
+    def _extremes(self, edges: Ints) -> Floats:
+        return np.asarray(np.max([part.extremes(edges) for part in self._parts], axis=0))
 
     def _ceilings(self, rows: Ints) -> Ints:
         document = self._document
@@ -155,8 +152,9 @@ class OccupancyLane(Lane):
     def _area(self, box: QRect) -> QRectF:
         return QRectF(box).adjusted(0, _TOP_PX if box.height() > 30 else 2, 0, -1)
 
-    def paint_gutter(self, painter: QPainter, frame: Frame, box: QRect) -> None:
-        super().paint_gutter(painter, frame, box)
+    def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
+        super().paint_fixed(painter, frame, box)
+        painter.fillRect(box, colour(frame.theme.background))
         area, theme = self._area(box), frame.theme
         if box.height() < 50:
             return
@@ -185,9 +183,9 @@ class OccupancyLane(Lane):
         selection = Selection("dispatches", self.run, running[-1]) if running else None
         if self._index.unknown.under(edges)[0] >= 0 and not layers.any():
             return Hit(("No figure: the GPU or this dispatch's launch is not known",), selection)
-        low, peak = (float(self._extreme(edges, highest=highest)[0]) for highest in (False, True))
+        low, peak = self._extremes(edges)[:, 0]
         lines = [f"{layers.sum():.2f} {self._what} ({self.basis})", frame.when(*edges)]
-        lines += [f"lowest {low:.2f}, peak {peak:.2f}"] * (low != peak)
+        lines += [f"lowest {low:.2f}, peak {peak:.2f}"] * bool(low != peak)
         lines += [f"{names[i]}: {layers[i]:.2f}" for i in np.argsort(-layers)[:5] if layers[i] > 0]
         lines += [
             f"ceiling {ceiling}" for ceiling in self._ceilings(np.array(running[-1:], int)) if ceiling > 0

@@ -10,6 +10,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QTextBrowser, QWidget
 
 from wavegauge_viewer.document import Document
+from wavegauge_viewer.qt import guarded
 from wavegauge_viewer.window.session import Scope, Session
 
 T = TypeVar("T")
@@ -52,6 +53,7 @@ class Panel(QWidget, Generic[T]):
         if self.isVisible() and not self._timer.isActive():
             self._timer.start()
 
+    @guarded
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh_soon()
 

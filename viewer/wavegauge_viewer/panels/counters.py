@@ -15,7 +15,7 @@ from wavegauge_viewer.document import Document
 from wavegauge_viewer.panels.base import Panel
 from wavegauge_viewer.panels.table import TablePanel
 from wavegauge_viewer.panels.table_model import Column, Listing
-from wavegauge_viewer.qt import colour, configured, draw_text
+from wavegauge_viewer.qt import colour, configured, draw_text, guarded
 from wavegauge_viewer.theme import THEMES
 from wavegauge_viewer.window.session import Scope, Session
 from wavegauge_viewer.window.tip import Tip
@@ -41,6 +41,7 @@ class _Surface(QWidget):
         self.chart: Chart | None = None
         self.tip, self._session = Tip(self), session
 
+    @guarded
     def paintEvent(self, event: QPaintEvent) -> None:
         theme = THEMES[self._session.state.theme]
         with QPainter(self) as painter:
@@ -50,11 +51,13 @@ class _Surface(QWidget):
             else:
                 draw_text(painter, 8, 14, "No such counters were collected for this selection.", theme.muted)
 
+    @guarded
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         point = event.position()
         lines = self.chart.tip(self.rect(), point.x(), point.y()) if self.chart else ()
         self.tip.show_lines(lines, point, self._session.state.theme)
 
+    @guarded
     def leaveEvent(self, event: QEvent) -> None:
         self.tip.hide()
 

@@ -26,7 +26,7 @@ from wavegauge.export.spreadsheet import write_csv
 from wavegauge.outputs import whole_output
 from wavegauge_viewer.panels.base import Panel
 from wavegauge_viewer.panels.table_model import Index, Listing, ListingModel
-from wavegauge_viewer.qt import colour, configured, draw_text
+from wavegauge_viewer.qt import colour, configured, draw_text, guarded
 from wavegauge_viewer.state import Selection, ViewState
 from wavegauge_viewer.theme import THEMES
 from wavegauge_viewer.window.jobs import Progress
@@ -191,6 +191,7 @@ class _View(QTableView):
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.sectionPressed.disconnect()
 
+    @guarded
     def keyPressEvent(self, event: QKeyEvent) -> None:
         header = self.horizontalHeader()
         if event.matches(QKeySequence.StandardKey.Copy):
@@ -215,6 +216,7 @@ class _Cells(QStyledItemDelegate):
         super().__init__(panel)
         self._panel = panel
 
+    @guarded
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         session, model = self._panel.session, self._panel.model
         theme, listing, box = THEMES[session.state.theme], model.listing, QRectF(option.rect)

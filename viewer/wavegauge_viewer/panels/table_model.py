@@ -10,6 +10,7 @@ import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 
 from wavegauge.columns import MISSING, Bools, Ints, Labels
+from wavegauge_viewer.qt import guarded
 from wavegauge_viewer.state import SelectionKind
 from wavegauge_viewer.words import figure
 
@@ -132,6 +133,7 @@ class ListingModel(QAbstractTableModel):
             return side | Qt.AlignmentFlag.AlignVCenter
         return column.title if role == Qt.ItemDataRole.DisplayRole else None
 
+    @guarded
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role not in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole):
             return None
@@ -139,4 +141,4 @@ class ListingModel(QAbstractTableModel):
         if role == Qt.ItemDataRole.DisplayRole:
             return column.text(row)
         text = column.tip(row) if column.tip else column.text(row)
-        return f"<p>{html.escape(text[:1500])}</p>" if len(text) > 20 else None
+        return f"<p>{html.escape(text[:1500])}</p>" if len(text) > 20 or (column.tip and text) else None

@@ -1,6 +1,7 @@
 """The timeline widget: the ruler, the lanes and the legend, with a tooltip."""
 
 import time
+from typing import Literal
 
 from msgspec.structs import replace
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, QTimer
@@ -12,7 +13,7 @@ from wavegauge_viewer.lanes.base import GUTTER_PX, Hit
 from wavegauge_viewer.lanes.heat import HeatLane
 from wavegauge_viewer.legend import Legend
 from wavegauge_viewer.overlays import RULER_PX, paint_overlays, paint_ruler
-from wavegauge_viewer.qt import colour, configured
+from wavegauge_viewer.qt import colour, configured, guarded
 from wavegauge_viewer.scene import RIGHT_MARGIN_PX, Sheet
 from wavegauge_viewer.state import Range, Selection, ViewState
 from wavegauge_viewer.window.session import Session
@@ -23,7 +24,7 @@ _LEGEND_LINES = 2
 
 
 class Canvas(QWidget):
-    """A frame is kept as an image, so that moving the pointer costs a copy and not a frame."""
+    """A frame is kept as an image, so that a hover or a click costs a copy and not a frame."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -34,13 +35,14 @@ class Canvas(QWidget):
         self.drop_y_px: int | None = None
         self.tip = Tip(self)
         self.scroll_bar = configured(QScrollBar(Qt.Orientation.Vertical, self), singleStep=30, visible=False)
-        self._image, self._is_stale = QImage(), True
+        self._image = QImage()
+        self._stale: set[Literal["times", "all"]] = {"all"}
         self._sheet: Sheet | None = None
         self._legend: Legend | None = None
         self._glide: tuple[Range, float] | None = None
         self._timer = QTimer(self, interval=8, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self.redraw)
-        self.scroll_bar.valueChanged.connect(self.redraw)
+        self.scroll_bar.valueChanged.connect(lambda _: self.redraw("all"))
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -64,13 +66,14 @@ class Canvas(QWidget):
             self._sheet = Sheet(scene, state, area, self.devicePixelRatioF(), self.scroll_bar.value())
         return self._sheet
 
-    def redraw(self) -> None:
-        self._sheet, self._is_stale = None, True
+    def redraw(self, part: Literal["times", "all"] = "times") -> None:
+        self._sheet = None
+        self._stale.add(part)
         self.update()
 
     def _start_afresh(self) -> None:
         self._legend = None
-        self.redraw()
+        self.redraw("all")
         if self.session.scene:
             sheet = self.sheet
             self.scroll_bar.setGeometry(
@@ -97,8 +100,12 @@ class Canvas(QWidget):
             self.tip.hide()
             if self._glide:
                 self._timer.start()
-        moved = {name: getattr(state, name) for name in ("range_ticks", "selection", "measured_ticks")}
-        if replace(before, **moved) == state:
+        marked = replace(before, selection=state.selection, measured_ticks=state.measured_ticks)
+        dims = any(each and each.kind == "kernel" for each in (before.selection, state.selection))
+        if marked == state and not dims:
+            self._sheet = self._sheet and self._sheet.marked_as(state)
+            self.update()
+        elif replace(marked, range_ticks=state.range_ticks) == state:
             self.redraw()
         else:
             self._start_afresh()
@@ -150,37 +157,42 @@ class Canvas(QWidget):
         self.tip.show_lines(lines, point, self.session.state.theme)
         return hit
 
+    @guarded
     def paintEvent(self, event: QPaintEvent) -> None:
         if self.session.scene is None:
             return
         scale = self.devicePixelRatioF()
         if self._image.size() != self.size() * scale or self._image.devicePixelRatio() != scale:
-            self._image, self._sheet, self._is_stale = (
-                QImage(self.size() * scale, QImage.Format.Format_RGB32),
-                None,
-                True,
-            )
+            self._image, self._sheet = QImage(self.size() * scale, QImage.Format.Format_RGB32), None
             self._image.setDevicePixelRatio(scale)
-        if self._is_stale:
-            self._is_stale = False
+            self._stale.add("all")
+        ruler, is_timed = (
+            QRect(0, 0, self.width(), RULER_PX),
+            any(d.devices for d in self.session.stage.documents),
+        )
+        if stale := self._stale:
+            self._stale = set()
             with QPainter(self._image) as painter:
-                self._paint_frame(painter)
+                self._paint_frame(painter, ruler, is_timed=is_timed, only_times="all" not in stale)
             if self._glide is None:
                 self._timer.stop()
         with QPainter(self) as painter:
             painter.drawImage(0, 0, self._image)
+            if is_timed:
+                paint_overlays(painter, self.sheet, ruler)
             self._paint_marks(painter)
 
-    def _paint_frame(self, painter: QPainter) -> None:
-        sheet, ruler = self.sheet, QRect(0, 0, self.width(), RULER_PX)
-        sheet.paint(painter)
-        if any(document.devices for document in self.session.stage.documents):
+    def _paint_frame(self, painter: QPainter, ruler: QRect, *, is_timed: bool, only_times: bool) -> None:
+        sheet = self.sheet
+        sheet.paint(painter, only_times=only_times)
+        if is_timed:
             paint_ruler(painter, sheet.frames[0], ruler)
-            paint_overlays(painter, sheet, ruler)
         else:
             painter.fillRect(ruler, colour(sheet.frames[0].theme.surface))
-        assert self._legend is not None
-        self._legend.paint(painter, QRect(0, sheet.area.bottom() + 1, self.width(), self._legend.height_px))
+        if self._legend and not only_times:
+            self._legend.paint(
+                painter, QRect(0, sheet.area.bottom() + 1, self.width(), self._legend.height_px)
+            )
 
     def _paint_marks(self, painter: QPainter) -> None:
         sheet = self.sheet
@@ -199,8 +211,10 @@ class Canvas(QWidget):
         if self.drop_y_px is not None:
             painter.fillRect(0, self.drop_y_px - 1, self.width(), 3, colour(theme.accent))
 
+    @guarded
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._start_afresh()
 
+    @guarded
     def leaveEvent(self, event: QEvent) -> None:
         self.hover(None)

@@ -8,6 +8,7 @@ from PySide6.QtGui import QMouseEvent, QNativeGestureEvent, QWheelEvent
 
 from wavegauge_viewer.lanes.base import GUTTER_PX
 from wavegauge_viewer.overlays import RULER_PX
+from wavegauge_viewer.qt import guarded
 from wavegauge_viewer.scene import Placed
 from wavegauge_viewer.window.canvas import Canvas
 from wavegauge_viewer.window.lane_controls import LaneControls
@@ -30,6 +31,7 @@ class Gestures(QObject):
         self._is_dragging = False
         canvas.installEventFilter(self)
 
+    @guarded
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if (
             not isinstance(event, QWheelEvent | QMouseEvent | QNativeGestureEvent)

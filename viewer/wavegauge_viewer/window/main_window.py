@@ -21,7 +21,7 @@ from wavegauge.analysis.dispatch_ceilings import kernel_of
 from wavegauge.errors import WavegaugeError
 from wavegauge_viewer.panels.details import DetailsPanel
 from wavegauge_viewer.panels.tabs import Tabs
-from wavegauge_viewer.qt import configured
+from wavegauge_viewer.qt import configured, guarded
 from wavegauge_viewer.state import Selection, ViewState
 from wavegauge_viewer.theme import THEMES
 from wavegauge_viewer.window.banner import Banner, Busy
@@ -133,8 +133,7 @@ class MainWindow(QMainWindow):
             self._splitters["down"].setSizes([1, self.height()])
 
     def _on_changed(self, before: ViewState) -> None:
-        if before.range_ticks == self.session.state.range_ticks:
-            self.menus.refresh()
+        self.menus.refresh()
         if before.theme != self.session.state.theme:
             self._memory.keep_theme(self.session.state.theme)
             self._dress()
@@ -200,15 +199,18 @@ class MainWindow(QMainWindow):
     def show_keys(self) -> QDialog:
         return show_keys(self)
 
+    @guarded
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
             event.acceptProposedAction()
 
+    @guarded
     def dropEvent(self, event: QDropEvent) -> None:
         self.opening.open_paths(
             [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
         )
 
+    @guarded
     def closeEvent(self, event: QCloseEvent) -> None:
         self.session.jobs.cancel_all()
         self._memory.keep_layout("window", self.saveGeometry())

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 class Menus:
     def __init__(self, window: "MainWindow") -> None:
         self._window = window
+        self._shown: object = None
         self._specs = [action for entries in MENUS.values() for action in actions_in(entries)]
         self.actions = {spec.name: self._make(spec) for spec in self._specs}
         submenus = {}
@@ -62,6 +63,7 @@ class Menus:
             spec.run(self._window)
         except Exception as error:
             self._window.report(error)
+        self._shown = None  # Qt has toggled the action's tick, whatever came of it.
         self.refresh()
 
     def _fill(self, target: QMenu | QToolBar, names: Sequence[str | None]) -> None:
@@ -73,10 +75,15 @@ class Menus:
 
     def refresh(self) -> None:
         session = self._window.session
-        for spec in self._specs:
+        wanted = (
+            session.scene is not None,
+            [s.is_checked(session.state) for s in self._specs if s.is_checked],
+        )
+        for spec in self._specs if wanted != self._shown else ():
             self.actions[spec.name].setEnabled(session.scene is not None or not spec.needs_trace)
             if spec.is_checked:
                 self.actions[spec.name].setChecked(spec.is_checked(session.state))
+        self._shown = wanted
 
 
 def show_keys(parent: QWidget) -> QDialog:

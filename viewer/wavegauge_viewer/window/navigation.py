@@ -37,7 +37,7 @@ class Navigation:
                 if 0 <= about_px - axis.left_px <= axis.width_px
                 else axis.left_px + axis.width_px / 2
             )
-        moved = axis.moved(self._session.stage.whole, about_px=about_px, zoom=max(factor, 1e-3))
+        moved = axis.moved(self._session.stage.whole, about_px=about_px, zoom=max(factor, 1e-18))
         self._session.move(moved, gesture=True, glide=glide)
 
     def pan(self, widths: float) -> None:

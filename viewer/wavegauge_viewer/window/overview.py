@@ -8,8 +8,9 @@ from PySide6.QtWidgets import QWidget
 
 from wavegauge_viewer.axis import Axis
 from wavegauge_viewer.lanes.base import GUTTER_PX, Frame
-from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text
+from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text, guarded
 from wavegauge_viewer.scene import RIGHT_MARGIN_PX
+from wavegauge_viewer.state import ViewState
 from wavegauge_viewer.theme import THEMES, Pixels, mix
 from wavegauge_viewer.window.session import Session
 
@@ -28,7 +29,11 @@ class Overview(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setAccessibleName("Overview")
         session.opened.connect(self._forget)
-        session.changed.connect(lambda _: self.update())
+        session.changed.connect(self._on_changed)
+
+    def _on_changed(self, before: ViewState) -> None:
+        if replace(before, selection=self._session.state.selection) != self._session.state:
+            self.update()
 
     def _forget(self) -> None:
         self._kept = None
@@ -62,6 +67,7 @@ class Overview(QWidget):
             )
         return self._kept[1]
 
+    @guarded
     def paintEvent(self, event: QPaintEvent) -> None:
         theme = THEMES[self._session.state.theme]
         with QPainter(self) as painter:
@@ -85,10 +91,12 @@ class Overview(QWidget):
             painter.setPen(colour(theme.text))
             painter.drawRect(QRectF(left - 1, 1, max(right - left, 1) + 1, _HEIGHT_PX - 3))
 
+    @guarded
     def mousePressEvent(self, event: QMouseEvent) -> None:
         left, right = self._axis.x(self._session.range_ticks).tolist()
         self._pressed = (event.position().x(), left, right)
 
+    @guarded
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         (start, left, right), x = self._pressed, event.position().x()
         if (
@@ -101,6 +109,7 @@ class Overview(QWidget):
             first, last = self._axis.tick([min(start, x), max(start, x)]).tolist()
             self._session.move(self._session.stage.framing((first, last), 0), gesture=True, glide=False)
 
+    @guarded
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         start, left, right = self._pressed
         if abs(event.position().x() - start) < 4 and not left <= start <= right:

@@ -6,7 +6,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from wavegauge_viewer.qt import TEXT_PX, colour, draw_text, text_width_px
+from wavegauge_viewer.qt import TEXT_PX, colour, draw_text, guarded, text_width_px
 from wavegauge_viewer.state import ThemeName
 from wavegauge_viewer.theme import THEMES
 
@@ -41,6 +41,7 @@ class Tip(QWidget):
         self.show()
         self.update()
 
+    @guarded
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), colour(self._theme.muted))

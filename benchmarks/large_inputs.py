@@ -1,0 +1,89 @@
+"""Made-up MI300X traces of any size, written as another program would: in time order, as 64-bit columns."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+ORIGIN_NS = 1_700_000_000_000_000_000
+_CUS, _SLOTS, _ENGINES, _KERNELS = 304, 32, 32, 12
+_GROUP_ROWS = 1 << 20
+
+
+def wave_trace(folder: Path, waves: int) -> Path:
+    """Twelve kernels in turn, each a few rounds of four-wave workgroups with uneven lifetimes."""
+    if (folder / "dispatches.parquet").exists():
+        return folder
+    folder.mkdir(parents=True, exist_ok=True)
+    rng, now, spans, parts, writer = np.random.default_rng(1), ORIGIN_NS, [], [], None
+    rounds = 1 if waves <= 200_000 else 5
+    while waves:
+        part = _dispatch_waves(rng, len(spans), now, rounds).slice(0, waves)
+        end = int(part["end_ns"].to_numpy().max())
+        spans.append((now, end, len(part) // 4))
+        waves, now = waves - len(part), end + int(rng.lognormal(8.5, 1.2))
+        parts.append(part)
+        if not waves or sum(map(len, parts)) >= _GROUP_ROWS:
+            writer = writer or pq.ParquetWriter(folder / "waves.parquet", part.schema)
+            writer.write_table(pa.concat_tables(parts))
+            parts = []
+    writer.close()
+    _write_dispatches(folder, *np.array(spans).T)
+    return folder
+
+
+def dispatch_trace(folder: Path, dispatches: int) -> Path:
+    if not (folder / "dispatches.parquet").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        rng = np.random.default_rng(2)
+        durations, gaps = (rng.lognormal(mean, 1, dispatches).astype(np.int64) + 500 for mean in (9.5, 7.5))
+        ends = ORIGIN_NS + np.cumsum(durations + gaps)
+        _write_dispatches(
+            folder, ends - durations, ends, rng.lognormal(6.5, 1.5, dispatches).astype(np.int64) + 1
+        )
+    return folder
+
+
+def _dispatch_waves(rng: np.random.Generator, dispatch: int, start_ns: int, rounds: int) -> pa.Table:
+    groups = _CUS * _SLOTS // 4
+    lives = (rng.lognormal(0, 0.3, (rounds, groups)) * (3000 + 900 * (dispatch % _KERNELS))).astype(np.int64)
+    ends = start_ns + np.arange(groups) // 2 + np.cumsum(lives + 150, axis=0) - 150
+    order = np.argsort((ends - lives).ravel(), kind="stable")
+    place, starts, lives = (
+        np.repeat(v, 4) for v in (order % groups, (ends - lives).ravel()[order], lives.ravel()[order])
+    )
+    wave = np.arange(len(place))
+    return pa.table(
+        {
+            "dispatch": np.full(len(wave), dispatch),
+            "workgroup": wave // 4,
+            "se": place % _CUS % _ENGINES,
+            "cu": place % _CUS // _ENGINES,
+            "simd": wave % 4,
+            "slot": place // _CUS,
+            "start_ns": starts + wave % 4 * 2,
+            "end_ns": starts + lives - rng.integers(0, 200, len(wave)),
+        }
+    )
+
+
+def _write_dispatches(folder: Path, starts: np.ndarray, ends: np.ndarray, workgroups: np.ndarray) -> None:
+    ids = np.arange(len(starts))
+    kernels = pa.array([f"kernel_{number}<float, 256>" for number in range(_KERNELS)]).take(ids % _KERNELS)
+    calls = {
+        "name": pa.repeat("hipLaunchKernel", len(ids)),
+        "start_ns": starts - 4000,
+        "end_ns": starts - 3600,
+    }
+    pq.write_table(pa.table(calls), folder / "host_calls.parquet")
+    fixed = {"gpu": "MI300X", "queue": 0, "workgroup_size": 256, "vgprs": 64, "lds_bytes": 0}
+    columns = {
+        "dispatch": ids,
+        "kernel": kernels,
+        "start_ns": starts,
+        "end_ns": ends,
+        "workgroups": workgroups,
+    }
+    columns |= {"launch": ids, **{name: pa.repeat(value, len(ids)) for name, value in fixed.items()}}
+    pq.write_table(pa.table(columns), folder / "dispatches.parquet")

@@ -1,0 +1,139 @@
+"""Opens a trace in the real window, drives it, and prints what it measured as JSON.
+
+Usage: window_frames.py PATH|demo [--first-frame]. `run.py` starts one process of this for each trace.
+"""
+
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
+from PySide6.QtGui import QImage, QPainter
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QWidget
+
+from wavegauge_viewer.examples import DEFAULT, find_example
+from wavegauge_viewer.window.app import make_window
+
+SIZE_PX = (1920, 1080)
+_LEVELS = 60
+_NARROWEST_TICKS = 20
+
+
+def wait_until(is_done) -> float:
+    """Runs the event loop, and gives the longest that it was held up, in seconds."""
+    loop, timer, beats = QEventLoop(), QTimer(interval=2), [time.perf_counter()]
+
+    def beat():
+        beats.append(time.perf_counter())
+        if is_done():
+            loop.quit()
+
+    timer.timeout.connect(beat)
+    timer.start()
+    loop.exec()
+    return float(np.diff(beats).max())
+
+
+def timed_ms(step) -> float:
+    start = time.perf_counter()
+    step()
+    QApplication.processEvents()
+    return (time.perf_counter() - start) * 1000
+
+
+def frames_ms(window) -> list[float]:
+    """Zooms from the whole trace to a few ticks and back, panning at every level."""
+    session, table = window.session, window.session.document.trace.dispatches
+    first, last = session.stage.whole
+    middle = float(table.start_ticks[len(table) // 2] - session.document.origin_ticks) + 1000
+    widths = np.geomspace(last - first, _NARROWEST_TICKS, _LEVELS)
+
+    def show(start, width):
+        session.move((start, start + width), gesture=True, glide=False)
+        window.canvas.redraw()
+        window.repaint()
+
+    starts = [
+        (w, min(max(middle - w * share, first), last - w))
+        for w in [*widths, *widths[::-1]]
+        for share in (0.4, 0.6)
+    ]
+    return [timed_ms(lambda s=start, w=width: show(s, w)) for width, start in starts]
+
+
+def pointer_ms(window) -> tuple[list[float], list[float]]:
+    """Hovers and clicks over every lane, at two zoom levels. Each includes the repaint that it causes."""
+    canvas, rng, hovers, clicks = window.canvas, np.random.default_rng(3), [], []
+    first, last = window.session.stage.whole
+    for shown in (None, ((first + last) / 2, (first + last) / 2 + min(2e5, (last - first) / 2))):
+        window.session.move(shown, glide=False)
+        for placed in canvas.sheet.placed * 8:
+            box = placed.box
+            point = QPoint(
+                int(rng.integers(box.left(), box.right())), int(rng.integers(box.top(), box.bottom()))
+            )
+            wait_until(lambda: window.session.jobs.is_idle and window.details.is_settled)
+            hovers.append(
+                timed_ms(lambda p=point: QTest.mouseMove(window.windowHandle(), canvas.mapTo(window, p)))
+            )
+            clicks.append(
+                timed_ms(lambda p=point: QTest.mouseClick(canvas, Qt.MouseButton.LeftButton, pos=p))
+            )
+    return hovers, clicks
+
+
+def bare_image_ms() -> float:
+    image = QImage(*SIZE_PX, QImage.Format.Format_RGB32)
+    image.fill(0xFF336699)
+
+    class Bare(QWidget):
+        def paintEvent(self, event):
+            with QPainter(self) as painter:
+                painter.drawImage(0, 0, image)
+
+    widget = Bare()
+    widget.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+    widget.setGeometry(0, 0, *SIZE_PX)
+    widget.show()
+    QTest.qWaitForWindowExposed(widget)
+    return float(np.median([timed_ms(widget.repaint) for _ in range(100)]))
+
+
+def main() -> None:
+    window = make_window()
+    window.setGeometry(0, 0, *SIZE_PX)
+    window.session.jobs.failed.connect(lambda error: sys.exit(str(error)))
+    if sys.argv[1] == "demo":
+        window.opening.open_example(find_example(DEFAULT))
+    else:
+        window.opening.open_paths([Path(sys.argv[1])])
+    window.show()
+    blocked_s = wait_until(lambda: window.session.scene is not None)
+    window.repaint()
+    found = {"first_frame_at_s": time.time()}
+    if "--first-frame" not in sys.argv:
+        blocked_s = max(
+            blocked_s, wait_until(lambda: window.session.document.analysis and window.session.jobs.is_idle)
+        )
+        QTest.qWait(300)
+        found["peak_bytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        frames, (hovers, clicks) = frames_ms(window), pointer_ms(window)
+        for title in ("Kernels", "Dispatches", "Gaps", "Waves"):
+            QTimer.singleShot(0, lambda title=title: window.tabs.focus(title))
+            until = time.monotonic() + 0.5
+            blocked_s = max(
+                blocked_s, wait_until(lambda t=until: time.monotonic() > t and window.session.jobs.is_idle)
+            )
+        window.hide()
+        for name, values in (("frame", frames), ("hover", hovers), ("click", clicks)):
+            found |= {f"{name}_median_ms": np.median(values), f"{name}_95_ms": np.percentile(values, 95)}
+        found |= {"blocked_ms": max(blocked_s * 1000, *frames), "bare_ms": bare_image_ms()}
+    print(json.dumps(found), flush=True)
+
+
+if __name__ == "__main__":
+    main()

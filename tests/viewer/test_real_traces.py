@@ -1,0 +1,93 @@
+"""The window on real captures."""
+
+import json
+import random
+
+import pytest
+from PySide6.QtCore import QPoint
+
+from support import data, manifest
+from window_driver import cells
+
+STEPS = [
+    "next_dispatch",
+    "zoom_to_selection",
+    "select_kernel",
+    "show_causes",
+    "show_arrows",
+    "next_gap",
+    "squeeze_idle",
+    "fit",
+    "statistic_peak",
+    "colour_by_limiter",
+    "longest_wave",
+    "colour_by_lifetime",
+    "emptiest",
+    "time_unit_cycles",
+    "largest_gap",
+    "lane_down",
+    "fold",
+    "measure",
+]
+
+
+@pytest.mark.parametrize("case", [*manifest("dispatch"), *manifest("waves")])
+def test_every_capture_survives_a_restless_user(new_window, case):
+    """pytest-qt fails the test on any exception in a slot or a paint event."""
+    driver, rng = new_window((1100, 700)).open(data(case["family"]) / case["open"]), random.Random(1)
+    window, faults = driver.window, []
+    window.session.jobs.failed.connect(faults.append)
+    for name in STEPS:
+        window.menus.actions[name].trigger()
+        driver.qtbot.waitUntil(lambda: window.session.jobs.is_idle, timeout=120_000)
+        for placed in driver.canvas.sheet.placed:
+            box = placed.box
+            driver.hover(QPoint(rng.randrange(box.right()), rng.randint(box.top(), box.bottom())))
+        driver.canvas.repaint()
+        assert "fault" not in window.banner.label.text(), name
+    for title, panel in window.tabs.panels.items():
+        if window.tabs.isTabVisible(window.tabs.indexOf(panel)):
+            driver.panel(title).grab()
+    assert faults == []
+
+
+def test_all_304_cus_fit_on_a_small_laptop(new_window):
+    driver = new_window((1366, 715)).open(data("dispatch/rocprof-compute/no_roof_MI300X_A1_full"))
+    box, x = driver.placed("cus").box, driver.point("cus", 5000).x()
+    lines = (driver.hover(QPoint(x, y)) for y in range(box.top(), box.bottom() + 1))
+    assert len({tip[0].split(":")[0] for tip in lines if tip and tip[0].startswith("SE")}) == 304
+    assert box.bottom() <= driver.canvas.sheet.area.bottom()
+    assert (driver.window.width(), driver.window.height()) == (1366, 715)
+
+
+def test_the_longest_wave_is_the_one_in_the_file(new_window):
+    folder, starts, lives = data("waves/ui_output/mi350x_moe_reduce"), {}, []
+    for se, records in json.loads((folder / "occupancy.json").read_text()).items():
+        for time, cu, simd, slot, is_start, _ in records if se.isdigit() else ():
+            place = f"SE {se} CU {cu}, SIMD {simd}, slot {slot}"
+            if is_start:
+                starts[place] = time
+            else:
+                lives.append((time - starts[place], place))
+    cycles, place = max(lives)
+    driver = new_window().open(folder)
+    driver.press("L")
+    assert place in driver.details
+    assert f"{cycles:,}" in driver.details
+    ((_, box),) = driver.canvas.sheet.boxes_of(driver.state.selection)
+    assert driver.canvas.sheet.area.contains(box.center().toPoint())
+
+
+def test_two_runs_lie_one_above_the_other(new_window):
+    driver = new_window().open(data("h100/multiply_count_32"), data("h100/multiply_count_1024"))
+    assert "launch" in driver.window.tabs.currentWidget().text.toPlainText()
+    tips = [
+        driver.hover(QPoint(160, each.box.center().y()))
+        for each in driver.canvas.sheet.placed
+        if each.lane.kind == "queues"
+    ]
+    assert ["Duration: 5.664 us" in tips[0], "Duration: 130.944 us" in tips[1]] == [True, True]
+    driver.click(
+        QPoint(400, [p for p in driver.canvas.sheet.placed if p.lane.kind == "queues"][1].box.center().y())
+    )
+    assert cells(driver.panel("Kernels"), "Waves per SM") == ["51.8"]
