@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from small_traces import ORIGIN_NS
-from wavegauge import tidy as tidying
+from wavegauge import wave_order
 from wavegauge.analysis.stretches import emptiest
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.model import Device, Dispatches, Trace, Waves
@@ -23,7 +23,7 @@ WAVES = st.lists(
 
 
 @given(
-    WAVES, st.lists(TICKS, min_size=2, max_size=12, unique=True).map(sorted), st.sampled_from([3, 1 << 22])
+    WAVES, st.lists(TICKS, min_size=2, max_size=12, unique=True).map(sorted), st.sampled_from([3, 1 << 16])
 )
 def test_waves_by_unit_and_kernel(rows, edges, chunk_rows):
     a, b, device, se, cu, dispatch = np.array(rows).T
@@ -40,7 +40,8 @@ def test_waves_by_unit_and_kernel(rows, edges, chunk_rows):
         start_ticks=ORIGIN_NS + np.arange(3), end_ticks=ORIGIN_NS + 40, kernel=["a", "b", "c"]
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tidying, "_CHUNK_ROWS", chunk_rows)
+        for name in ("_CHUNK_ROWS", "_IN_PLACE_ROWS", "_DENSE_KEYS"):
+            patch.setattr(wave_order, name, chunk_rows)
         index = TraceIndex.of(tidy(Trace(devices=(Device(0), Device(1)), waves=waves, dispatches=dispatches)))
     lefts, rights = np.array(edges[:-1])[:, None], np.array(edges[1:])[:, None]
     shares = np.maximum(np.minimum(ends, rights) - np.maximum(starts, lefts), 0) / (rights - lefts)

@@ -13,7 +13,8 @@ from wavegauge import WavegaugeError, gpus, intervals
 from wavegauge.analysis.counters import CounterSet, measured_occupancy
 from wavegauge.analysis.explain import explain
 from wavegauge.analysis.gaps import gaps
-from wavegauge.tidy import tidy, unit_bounds
+from wavegauge.tidy import tidy
+from wavegauge.wave_order import unit_bounds
 from wavegauge_sampler import simulate
 from wavegauge_sampler.simulator.gallery import scenarios
 from wavegauge_sampler.simulator.program import run_program

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from wavegauge import gpus
-from wavegauge.columns import MISSING, Bools, Ints, Labels, Table, is_constant, take
+from wavegauge.columns import MISSING, Bools, Ints, Labels, is_constant
 from wavegauge.errors import WavegaugeError
-from wavegauge.model import Device, Diagnostic, Trace, Waves, tables_of
+from wavegauge.model import Device, Diagnostic, Trace, tables_of
+from wavegauge.wave_order import sort_waves
 
-MAX_UNITS_PER_DEVICE = 4096
 MAX_SPAN_TICKS = 2**56
 _SPAN_TABLES = ("host_calls", "dispatches", "waves", "copies", "markers", "events")
-_CHUNK_ROWS = 1 << 22
 
 
 def tidy(trace: Trace) -> Trace:
@@ -40,7 +38,7 @@ def tidy(trace: Trace) -> Trace:
     trace = replace(
         trace,
         devices=tuple(gpus.complete(device) for device in devices),
-        waves=_sort_waves(trace.waves),
+        waves=sort_waves(trace.waves),
         diagnostics=merge_diagnostics(trace.diagnostics),
     )
     first_ticks, last_ticks = trace.span_ticks
@@ -88,15 +86,6 @@ def merge_diagnostics(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ..
     return tuple(merged.values())
 
 
-def unit_bounds(waves: Waves) -> Ints:
-    """The row at which each CU's waves begin in a tidy table, and last the table's length."""
-    bounds = [np.zeros(min(1, len(waves)), np.int64)]
-    for first in range(0, len(waves) - 1, _CHUNK_ROWS):
-        keys = _unit_keys(waves.take(slice(first, first + _CHUNK_ROWS + 1)))
-        bounds.append(np.flatnonzero(keys[1:] != keys[:-1]) + first + 1)
-    return np.concatenate([*bounds, [len(waves)]])
-
-
 def _drop_reversed(trace: Trace, name: str) -> Trace:
     table = getattr(trace, name)
     reversed_rows = table.end_ticks < table.start_ticks
@@ -118,51 +107,3 @@ def _sort_spans(trace: Trace, name: str) -> Trace:
     if (table.start_ticks[1:] > table.start_ticks[:-1]).all():
         return trace
     return select_rows(trace, name, np.lexsort((-table.end_ticks, table.start_ticks)))
-
-
-def _unit_keys(waves: Waves) -> Ints:
-    device, se, cu = (values.astype(np.int64) + 1 for values in (waves.device, waves.se, waves.cu))
-    return device << 32 | se << 16 | cu
-
-
-def _sort_waves(waves: Waves) -> Waves:
-    chunks = [slice(first, first + _CHUNK_ROWS) for first in range(0, len(waves), _CHUNK_ROWS)]
-    if not chunks:
-        return waves
-    if min(int(waves.cu.min()), int(waves.se.min()) + 1) < 0:
-        raise WavegaugeError("a wave has a negative CU or shader engine number")
-    seen, in_order = [], True
-    for rows in chunks:
-        part = waves.take(slice(rows.start, rows.stop + 1))
-        keys = _unit_keys(part)
-        step = np.diff(keys)
-        in_order &= not ((step < 0) | ((step == 0) & (np.diff(part.start_ticks) < 0))).any()
-        seen.append(np.unique(keys[np.append(True, step != 0)]))
-    units = np.unique(np.concatenate(seen))
-    most_units = int(np.bincount(units >> 32).max())
-    if most_units > MAX_UNITS_PER_DEVICE:
-        raise WavegaugeError(f"waves name {most_units} CUs on one GPU; the limit is {MAX_UNITS_PER_DEVICE}")
-    if in_order:
-        return waves
-    unit = np.empty(len(waves), np.min_scalar_type(len(units)))
-    for rows in chunks:
-        unit[rows] = np.searchsorted(units, _unit_keys(waves.take(rows)))
-    order = np.argsort(unit, kind="stable")
-    counts = sum(np.bincount(unit[rows], minlength=len(units)) for rows in chunks)
-    for first, last in pairwise(np.append(0, np.cumsum(counts))):
-        mine = order[first:last]
-        mine[:] = mine[np.argsort(waves.start_ticks[mine], kind="stable")]
-    return _reordered(waves, order) if len(chunks) > 1 else waves.take(order)
-
-
-def _reordered(waves: Waves, order: Ints) -> Waves:
-    table: Table = waves
-    columns, done = table.columns(), {}
-    for name, values in columns.items():
-        shared = any(np.may_share_memory(values, other) for key, other in columns.items() if key != name)
-        if values.flags.writeable and not shared:
-            values[:] = values[order]
-            done[name] = values
-        else:
-            done[name] = take(values, order)
-    return Waves(**done)

@@ -21,7 +21,6 @@ class Colouring:
     names: tuple[str, ...]
     colours: Pixels
     """One for each name. The last name is for everything else."""
-    used: tuple[bool, ...]
     of_groups: tuple[Ints, ...]
     """For each run, the position among the names of each of its `Groups`."""
     of_dispatches: tuple[Pixels, ...]
@@ -46,7 +45,7 @@ def colouring(documents: Sequence[Document], by: ColourBy) -> Colouring:
         )
         for (key, _), ticks in zip(keys, totals, strict=True):
             time[key] += ticks
-    others_ticks = time.pop(None, 0)
+    del time[None]
     ranked = [key for key, _ in time.most_common(len(CATEGORIES))]
     ranked = ranked if by == "kernel" else sorted(ranked, key=lambda key: int(str(key)))
     labels = {key: label for keys in reversed(keyed) for key, label in keys}
@@ -59,7 +58,6 @@ def colouring(documents: Sequence[Document], by: ColourBy) -> Colouring:
     return Colouring(
         (*(labels[key] for key in ranked), _OTHERS[by]),
         colours,
-        (*(True for _ in ranked), bool(others_ticks) or len(time) > len(ranked)),
         of_groups,
         tuple(colours[mine][d.groups.of_dispatch] for d, mine in zip(documents, of_groups, strict=True)),
     )

@@ -18,6 +18,7 @@ from wavegauge.analysis.ledger.timeline import LedgerTimeline
 from wavegauge.columns import MISSING, Ints
 from wavegauge.index.cache import entry_for, fetch, store
 from wavegauge.index.counter_track import CounterTrack
+from wavegauge.index.levels import Levels
 from wavegauge.index.spans import SpanRow, Spans
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.kernel_names import short_names, without_suffix
@@ -140,6 +141,17 @@ class Document:
         return Spans.packed(starts, ends, np.arange(len(starts))).rows[0]
 
 
+@cache
+def load_compiled_loops() -> None:
+    """Starts on a thread of its own what takes most of a second, so that it passes while files are read."""
+
+    def load() -> None:
+        Levels.load()
+        raster.load()
+
+    threading.Thread(target=load).start()
+
+
 def open_document(
     path: Path,
     corrections: Callable[[Trace], Trace],
@@ -147,7 +159,7 @@ def open_document(
     on_progress: Callable[[str], None] = lambda _: None,
 ) -> Document:
     """From the cache if it is there. Otherwise `keep_for_next_time` puts it there, once it has been shown."""
-    threading.Thread(target=raster.load, daemon=True).start()
+    load_compiled_loops()
     runs = find_runs(path, on_progress)
     entry = entry_for(runs)
     kept = fetch(entry)

@@ -7,6 +7,8 @@ from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
 from wavegauge.analysis.gaps import CAUSES
+from wavegauge.columns import Ints
+from wavegauge.ranges import overlapping
 from wavegauge_viewer.qt import SMALL_PX, colour, draw_text, text_width_px
 from wavegauge_viewer.scene import Scene
 from wavegauge_viewer.state import ViewState
@@ -71,27 +73,47 @@ def _width_px(entry: _Entry) -> float:
 
 
 def _sections(scene: Scene, state: ViewState) -> list[list[_Entry]]:
+    """Only what lies in the state's range."""
     stage, theme = scene.stage, THEMES[state.theme]
     kinds, colouring = {lane.kind for lane in scene.lanes(state)}, stage.colouring(state.colour_by)
+    colours, causes, shares, has_ceiling = set(), set(), set(), False
+    for run, document in enumerate(stage.documents):
+        span = [stage.zero_ticks(run) + round(ticks) for ticks in state.range_ticks or stage.whole]
+        table, gaps = document.trace.dispatches, document.gaps
+        rows = (
+            overlapping(table.start_ticks, table.end_ticks, *span)
+            if document.devices
+            else np.zeros(len(table), bool)
+        )
+        colours |= _present(colouring.of_groups[run], document.groups.of_dispatch[:-1][rows])
+        causes |= _present(
+            np.arange(len(CAUSES)), gaps.cause[overlapping(gaps.start_ticks, gaps.end_ticks, *span)]
+        )
+        has_ceiling |= bool(document.ceilings.known[rows].any())
+        if document.analysis and state.show_causes:
+            shares |= set(np.flatnonzero(document.analysis.ledger.shares[rows].max(axis=0, initial=0) > 1e-3))
     sections = []
-    if kinds & {"queues", "occupancy", "cus"} and any(document.devices for document in stage.documents):
-        named = zip(colouring.names, colouring.colours.tolist(), colouring.used, strict=True)
-        sections.append([_Entry("Dispatches"), *(_Entry(name, rgb) for name, rgb, used in named if used)])
+    if kinds & {"queues", "occupancy"} or state.open_units:
+        named = (_Entry(colouring.names[i], int(colouring.colours[i])) for i in sorted(colours))
+        sections.append([_Entry("Dispatches"), *named])
     if "idle" in kinds:
-        counts = sum(np.bincount(d.gaps.cause, minlength=len(CAUSES)) for d in stage.documents)
-        causes = [CAUSES[position] for position in np.flatnonzero(counts)]
-        sections.append([_Entry("Idle"), *(_Entry(spaced(name), GAP_CAUSES[name]) for name in causes)])
+        sections.append(
+            [_Entry("Idle"), *(_Entry(spaced(CAUSES[i]), GAP_CAUSES[CAUSES[i]]) for i in sorted(causes))]
+        )
     if "occupancy" in kinds:
-        entries = [_Entry("Occupancy")]
-        if any(document.ceilings.known.any() for document in stage.documents):
-            entries.append(_Entry("ceiling", theme.text, dashed=True))
-        ledgers = [d.analysis.ledger for d in stage.documents if d.analysis and state.show_causes]
-        for position, name in enumerate(SHARES):
-            if position and any(ledger.shares[:, position].max(initial=0) > 1e-3 for ledger in ledgers):
-                entries.append(_Entry(f"empty: {spaced(name)}", theme.empty(name)))
-        if not ledgers:
+        entries = [_Entry("Occupancy"), *[_Entry("ceiling", theme.text, dashed=True)] * has_ceiling]
+        entries += [
+            _Entry(f"empty: {spaced(name)}", theme.empty(name))
+            for i, name in enumerate(SHARES)
+            if i and i in shares
+        ]
+        if not shares:
             entries.append(
                 _Entry("peak within a pixel", int(mix(colouring.colours[0], theme.background, 0.72)))
             )
         sections.append(entries)
     return [section for section in sections if len(section) > 1]
+
+
+def _present(values: Ints, positions: Ints) -> set[int]:
+    return set(values[np.flatnonzero(np.bincount(positions))].tolist())

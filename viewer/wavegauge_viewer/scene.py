@@ -45,7 +45,7 @@ class Scene:
         return sorted(shown, key=lambda lane: lane.key not in state.pinned)
 
     def prepare(self, state: ViewState) -> None:
-        """Does the one-off work of a first frame, compiling included, so that a worker can spare the UI it."""
+        """Does the one-off work of a first frame, compiling included, so that a worker can do it."""
         raster.load()
         axis = self.stage.axis(state, 0, 2)
         frames = [Frame(self.stage, run, state, axis, 1) for run in range(len(self.stage.documents))]

@@ -7,7 +7,7 @@ import wavegauge_viewer
 from wavegauge_cli.overrides import add_override_arguments, overrides_from
 from wavegauge_cli.printing import warn
 from wavegauge_viewer.document import open_document
-from wavegauge_viewer.options import CHOICES, LANES, file_type_of
+from wavegauge_viewer.options import CHOICES, LANES, file_type_of, require_qt
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     file_type_of(args.output)
-    corrections, shot = overrides_from(args), wavegauge_viewer.shot
+    corrections = overrides_from(args)
+    require_qt(window=False)
     documents = [open_document(path, corrections, args.metrics) for path in args.paths]
     for document in documents:
         warn(document.diagnostics)
-    shot(
+    wavegauge_viewer.shot(
         documents,
         args.output,
         view=args.view,

@@ -14,7 +14,7 @@ from wavegauge.columns import MISSING, Bools, Ints
 from wavegauge.errors import WavegaugeError
 from wavegauge.gpus import Target
 from wavegauge.model import Device, TimeUnit, Trace
-from wavegauge.tidy import MAX_UNITS_PER_DEVICE, unit_bounds
+from wavegauge.wave_order import MAX_UNITS_PER_DEVICE, unit_bounds
 from wavegauge_sampler.simulator.dispatcher import MAX_ENGINES, MAX_SIMDS, MAX_SLOTS
 
 _USUAL_CLOCK_MHZ = 2000

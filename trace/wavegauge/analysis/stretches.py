@@ -13,7 +13,7 @@ from wavegauge.columns import Floats, Ints
 from wavegauge.index.trace_index import DeviceIndex
 from wavegauge.model import Trace, Waves
 from wavegauge.ranges import overlapping
-from wavegauge.tidy import unit_bounds
+from wavegauge.wave_order import unit_bounds
 
 Span: TypeAlias = tuple[int, int]
 

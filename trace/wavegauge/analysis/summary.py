@@ -9,8 +9,8 @@ import numpy as np
 from wavegauge import intervals
 from wavegauge.columns import MISSING
 from wavegauge.model import Device, Trace, WaveFlag
-from wavegauge.tidy import unit_bounds
 from wavegauge.times import time_keys
+from wavegauge.wave_order import unit_bounds
 
 HOW_TO_GET_WAVES = "rocprofv3 --att --att-shader-engine-mask 0xFFFFFFFF --kernel-include-regex NAME -- ./app"
 

@@ -62,6 +62,14 @@ class Levels:
         _fill_checkpoints(ticks, timeline.codes, series, weight, positions, times, level, moment)
         return cls(timeline, series, weight, positions, times, level, moment)
 
+    @classmethod
+    def load(cls) -> None:
+        """Compiles the loops, or reads them from the cache, ahead of their first use."""
+        one, edges = np.ones(1, np.int64), np.arange(2)
+        levels = cls.build(Timeline.build([(one, one, one - 1)], 1, 1, (0, 1)), one - 1, one, 1)
+        levels.means(edges)
+        levels.extremes(edges)
+
     @property
     def count(self) -> int:
         return int(self.level.shape[1])

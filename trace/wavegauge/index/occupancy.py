@@ -10,9 +10,10 @@ import numpy as np
 from wavegauge.analysis.ledger.layers import Layers
 from wavegauge.columns import MISSING, Floats, Ints
 from wavegauge.index.levels import Levels
-from wavegauge.index.timeline import Timeline
+from wavegauge.index.timeline import PARALLEL_EVENTS, Timeline
 from wavegauge.index.units import Units
 from wavegauge.model import Basis, SampleFlag, Trace
+from wavegauge.threads import in_parallel
 
 _STEPS_PER_WAVE = 64
 """Means and samples need not be whole, so they are kept in fixed point."""
@@ -123,9 +124,15 @@ class Occupancy:
 def _levels(
     timeline: Timeline, by_unit: tuple[Ints, Ints, int], by_group: tuple[Ints, Ints, int]
 ) -> tuple[Levels, Levels, Levels]:
-    total = Levels.build(timeline, np.zeros_like(by_group[0]), by_group[1], 1)
-    total.extremes(np.arange(2))  # Every frame needs its blocks, so they belong in a cached index.
-    return Levels.build(timeline, *by_unit), Levels.build(timeline, *by_group), total
+    def build(series: tuple[Ints, Ints, int]) -> Levels:
+        levels = Levels.build(timeline, *series)
+        if levels.count == 1:
+            levels.extremes(np.arange(2))  # Every frame needs its blocks, so they belong in a cached index.
+        return levels
+
+    every = ((np.zeros_like(by_group[0]), by_group[1], 1), by_unit, by_group)
+    total, units, groups = in_parallel(build, every, worth_it=len(timeline.ticks) > PARALLEL_EVENTS)
+    return units, groups, total
 
 
 def _kinds(*columns: Ints) -> tuple[Ints, tuple[Ints, ...]]:

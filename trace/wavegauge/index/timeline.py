@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavegauge.columns import Ints
+from wavegauge.threads import in_parallel
 
-_CHUNK_ROWS = 1 << 22
+_CHUNK_ROWS = 1 << 16
+PARALLEL_EVENTS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,11 @@ class Timeline:
         if not packed:
             order = np.argsort(ticks)
             return cls(ticks[order], codes[order])
-        ticks.sort()
+        # Split at the middle value, the halves can be sorted at once.
+        middle, is_large = len(ticks) // 2, len(ticks) > PARALLEL_EVENTS
+        if is_large:
+            ticks.partition(middle)
+        in_parallel(np.ndarray.sort, np.split(ticks, [middle]) if is_large else [ticks], worth_it=is_large)
         for first in range(0, len(ticks), _CHUNK_ROWS):
             rows = slice(first, first + _CHUNK_ROWS)
             codes[rows] = ticks[rows] & ((1 << code_bits) - 1)

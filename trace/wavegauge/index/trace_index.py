@@ -15,11 +15,11 @@ from wavegauge.columns import MISSING, Bools, Floats, Ints
 from wavegauge.index.occupancy import Occupancy
 from wavegauge.index.spans import SpanRow, Spans
 from wavegauge.model import Trace
-from wavegauge.tidy import unit_bounds
+from wavegauge.wave_order import unit_bounds
 
 _NAMED_KERNELS = 14
 _NAMED_QUEUES = 10
-_CHUNK_ROWS = 1 << 22
+_CHUNK_ROWS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)

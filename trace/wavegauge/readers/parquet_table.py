@@ -1,6 +1,8 @@
 """A Parquet file behind the accessors of `TextTable`, read a column at a time to bound memory."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +15,7 @@ from wavegauge.readers.text_table import column_key
 
 MAX_ROWS = 500_000_000
 NO_TIME = np.iinfo(np.int64).min
-_BATCH_ROWS = 1 << 20
+_BATCH_ROWS = 1 << 17
 
 
 def is_parquet(source: Source) -> bool:
@@ -27,7 +29,10 @@ def open_parquet(source: Source, context: Context) -> Iterator["ParquetTable"]:
 
     with source.unpacked(context) as path:
         try:
-            with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+            with (
+                pa.OSFile(os.fsencode(path)) as raw,
+                pq.ParquetFile(raw, page_checksum_verification=True, pre_buffer=False) as file,
+            ):
                 yield ParquetTable(file, source, context)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise WavegaugeError(f"{source.path} is not a readable Parquet table: {error}") from error
@@ -109,6 +114,11 @@ class ParquetTable:
         return cells if pa.types.is_signed_integer(cells.type) else cells.cast(pa.int64())
 
     def _batches(self, key: str) -> Iterator[Any]:
-        for batch in self._file.iter_batches(_BATCH_ROWS, columns=[self.names[key]], use_threads=False):
-            self._context.progress(f"Reading {key} of {self._source.name}")
-            yield batch.column(0)
+        """The next is decoded on another core while this one is used."""
+        batches = self._file.iter_batches(_BATCH_ROWS, columns=[self.names[key]], use_threads=False)
+        with ThreadPoolExecutor(1) as pool:
+            coming, done_rows = pool.submit(next, batches, None), 0
+            while (batch := coming.result()) is not None:
+                coming, done_rows = pool.submit(next, batches, None), done_rows + len(batch)
+                self._context.progress(f"Reading {key} of {self._source.name}, row {done_rows:,}")
+                yield batch.column(0)

@@ -181,7 +181,9 @@ class HeatLane(Lane):
             self._paint_engines(painter, frame, top, layout)
         every = next(step for step in (1, 2, 4, 8, 16, 32) if step * layout.row_px >= 11)
         for unit, (first, last) in layout.bands.items():
-            labelled = every == 1 or (len(layout.engines) == 1 and unit % (2 * every) == 0)
+            labelled = every == 1 or (
+                len(layout.engines) == 1 and unit % (2 * every) == 0 and first + 11 < len(layout.lines)
+            )
             if unit in layout.opened or (labelled and unit < layout.unit_count):
                 name = self.names[unit].removeprefix(f"SE {self.occupancy.units.se[unit]} ")
                 ink, y = (

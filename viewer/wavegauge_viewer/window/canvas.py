@@ -59,7 +59,9 @@ class Canvas(QWidget):
         if self._sheet is None:
             scene, state = self.session.scene, self.session.state
             assert scene is not None
-            self._legend = self._legend or Legend(scene, state, self.width(), _LEGEND_LINES)
+            self._legend = self._legend or Legend(
+                scene, replace(state, range_ticks=None), self.width(), _LEGEND_LINES
+            )
             area = QRect(0, RULER_PX, self.width(), max(self.height() - RULER_PX - self._legend.height_px, 1))
             if self._glide:
                 state = replace(state, range_ticks=self._gliding_range(*self._glide))

@@ -11,7 +11,7 @@ from wavegauge.analysis.overrides import override
 from wavegauge.errors import SeveralRunsError
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.model import Trace
-from wavegauge_viewer.document import Document, open_document
+from wavegauge_viewer.document import Document, load_compiled_loops, open_document
 from wavegauge_viewer.examples import Example
 from wavegauge_viewer.scene import Scene
 from wavegauge_viewer.stage import Stage
@@ -158,6 +158,7 @@ class Opening:
 
         def work(progress: Progress) -> tuple[Scene, ViewState] | SeveralRunsError:
             progress("Opening")
+            load_compiled_loops()
             documents = read(progress)
             if isinstance(documents, SeveralRunsError):
                 return documents

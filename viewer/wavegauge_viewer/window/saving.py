@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QFileDialog
 from wavegauge.outputs import whole_output
 from wavegauge_viewer.options import file_type_of
 from wavegauge_viewer.picture import Picture
+from wavegauge_viewer.state import ViewState
 from wavegauge_viewer.view_file import encode_view
 from wavegauge_viewer.window.canvas import Canvas
 from wavegauge_viewer.window.opening import Opening
@@ -77,7 +78,8 @@ class Saving:
         from wavegauge_viewer.reporting.writing import write_report
 
         documents, state = self._session.stage.documents[:2], self._session.state
-        self._write(path, lambda: write_report(documents, path, state=state))
+        chosen = None if state == ViewState(theme=state.theme) else state
+        self._write(path, lambda: write_report(documents, path, state=chosen))
 
     def save_perfetto(self, path: Path) -> None:
         """The measured range if there is one."""

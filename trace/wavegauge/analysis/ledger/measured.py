@@ -16,7 +16,7 @@ from wavegauge.analysis.ledger.survey import WaveFacts, by_cu, survey
 from wavegauge.columns import MISSING, Bools, Floats, Ints
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Device, Diagnostic, Trace, WaveFlag, Waves
-from wavegauge.tidy import unit_bounds
+from wavegauge.wave_order import unit_bounds
 
 _MAX_PIECES_PER_DISPATCH = 2048
 _PIECES_PER_WAVE = 16

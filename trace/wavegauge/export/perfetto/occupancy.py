@@ -15,8 +15,8 @@ from wavegauge.export.perfetto.slices import Argument, Slices, keyed_groups
 from wavegauge.export.perfetto.writer import Track, Writer
 from wavegauge.index.units import unit_name
 from wavegauge.model import Device, Diagnostic, SampleFlag, Trace, WaveFlag, Waves
-from wavegauge.tidy import unit_bounds
 from wavegauge.times import format_ticks
+from wavegauge.wave_order import unit_bounds
 
 MAX_EXACT_COUNTER_WAVES = 1_000_000
 MEAN_STEPS = 2_000

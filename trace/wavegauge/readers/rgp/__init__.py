@@ -24,7 +24,7 @@ from wavegauge.readers.source import Context, Run, Source
 from wavegauge.readers.sqtt.capture import named_engines
 from wavegauge.readers.sqtt.launches import Encoding
 from wavegauge.readers.sqtt.stream import GFX11_CLOCK_BITS, WORTH_COMPILING_BYTES, decode, read_header
-from wavegauge.tidy import MAX_UNITS_PER_DEVICE
+from wavegauge.wave_order import MAX_UNITS_PER_DEVICE
 
 # Mesa names the chip where AMD's drivers name the product.
 _CHIP_TARGETS = {
