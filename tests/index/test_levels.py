@@ -44,6 +44,8 @@ def test_levels_equal_brute_force(spans, edges, stride, scale, origin):
     scaled = np.array(edges) * scale
     sums = [p.sum(axis=1) for p in pixels]
     np.testing.assert_array_equal(np.hstack(total.extremes(scaled)), [(s.min(), s.max()) for s in sums])
+    running = [p.mean(axis=0).cumsum() / 2 for p in pixels]
+    np.testing.assert_allclose(levels.means(scaled, 0.5, running=True), running, rtol=1e-6)
     np.testing.assert_allclose(levels.means(scaled), [p.mean(axis=0) for p in pixels], rtol=1e-6)
     np.testing.assert_array_equal(levels.extremes(scaled)[1], [p.max(axis=0) for p in pixels])
     np.testing.assert_array_equal(levels.extremes(scaled)[0], [p.min(axis=0) for p in pixels])

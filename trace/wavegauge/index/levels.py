@@ -74,10 +74,18 @@ class Levels:
     def count(self) -> int:
         return int(self.level.shape[1])
 
-    def means(self, edges: Ints) -> Floats:
-        """The mean level in each pixel, as [pixel, series]."""
+    def means(self, edges: Ints, scale: float = 1.0, *, running: bool = False) -> Floats:
+        """The mean level in each pixel, as [pixel, series]. With `running`, each series adds those before it."""
         out = np.empty((len(edges) - 1, self.count), np.float32)
-        _means(*self._arrays, self.moment, edges, self.times.searchsorted(edges, "right") - 1, out)
+        _means(
+            *self._arrays,
+            self.moment,
+            edges,
+            self.times.searchsorted(edges, "right") - 1,
+            scale,
+            running,
+            out,
+        )
         return out
 
     def extremes(self, edges: Ints) -> tuple[Ints, Ints]:
@@ -149,6 +157,8 @@ def _means(
     moments: Ints,
     edges: Ints,
     checkpoints: Ints,
+    scale: float,
+    running: bool,
     out: Floats,
 ) -> None:
     count, end, one = levels.shape[1], np.uint64(len(ticks)), np.uint64(1)
@@ -171,10 +181,11 @@ def _means(
             at -= one
             level[series[codes[at]]] -= weight[codes[at]]
             moment[series[codes[at]]] -= weight[codes[at]] * ticks[at]
-        share = 1.0 / (time - reached) if edge else 0.0
+        share = scale / (time - reached) if edge else 0.0
         row, reached = out[max(edge - 1, 0)], time
+        now = 0
         for s in range(count):
-            now = level[s] * time - moment[s]
+            now = (now if running else 0) + level[s] * time - moment[s]
             row[s] = (now - integral[s]) * share
             integral[s] = now
 

@@ -40,16 +40,12 @@ class Occupancy:
         """Waves as [pixel, series]. A model has only means."""
         edges = edges - self.origin_ticks
         if statistic == "mean" or self.is_model:
-            values = self.by_unit.means(edges)
-        else:
-            values = self.by_unit.extremes(edges)[statistic == "peak"].astype(np.float32)
-        if self.unit_steps != 1:
-            values /= self.unit_steps
-        return np.cumsum(values, axis=1, out=values) if self.is_model else values
+            return self.by_unit.means(edges, 1 / self.unit_steps, running=self.is_model)
+        return (self.by_unit.extremes(edges)[statistic == "peak"] / self.unit_steps).astype(np.float32)
 
     def per_group(self, edges: Ints) -> Floats:
         """Mean waves per CU as [pixel, group]."""
-        return self.by_group.means(edges - self.origin_ticks) / np.float32(self.mean_steps)
+        return self.by_group.means(edges - self.origin_ticks, 1 / self.mean_steps)
 
     def mean(self, edges: Ints) -> Floats:
         """The device's waves per CU, in each pixel."""

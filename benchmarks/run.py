@@ -1,0 +1,180 @@
+"""Generates the inputs, measures every speed target beside its baseline, and prints the table.
+
+Run it under a display of at least 1920x1080: xvfb-run -s '-screen 0 1920x1080x24' python benchmarks/run.py
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import kineto_gaps
+import perfetto_baseline
+import scaling
+from large_inputs import dispatch_trace, wave_trace
+from perfetto_export import export_rates
+from simulator_speed import waves_per_second
+
+HERE = Path(__file__).resolve().parent
+WAVEGAUGE = [sys.executable, "-m", "wavegauge_cli"]
+EXAMPLE = HERE.parent / "resources/wavegauge_resources/examples/two_queues"
+Row = tuple[str, str, str, bool | None]
+"""What, the target, what was measured, and whether that meets it; None where the baseline is absent."""
+
+
+class Benchmarks:
+    def __init__(self, folder: Path, perfetto_sql: Path, hta_python: str | None) -> None:
+        self.folder, self.perfetto_sql, self.hta_python = folder, perfetto_sql, hta_python
+        self.cache = folder / "cache"
+        os.environ.update(XDG_CONFIG_HOME=str(folder / "config"))
+        self.window = cache(self._window)
+
+    def waves(self, count: int) -> Path:
+        return wave_trace(self.folder / f"waves-{count}", count)
+
+    def _window(self, path: Path | str, *flags: str) -> dict[str, float]:
+        if not flags:
+            shutil.rmtree(self.cache, ignore_errors=True)
+        started, command = time.time(), [sys.executable, HERE / "window_frames.py", path, *flags]
+        own_cache = {**os.environ, "XDG_CACHE_HOME": str(self.cache)}
+        found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, env=own_cache).stdout)
+        return {**found, "first_frame_s": found["first_frame_at_s"] - started}
+
+    def start(self) -> Iterator[Row]:
+        self._window("demo", "--first-frame")  # Compiles the loops, as the first run after an install does.
+        for what, target_s, measure in (
+            ("`--help`", 0.3, lambda: _wall_s("--help")),
+            ("`info` on a small file", 1, lambda: _wall_s("info", EXAMPLE)),
+            ("The demo's first frame", 2.5, lambda: self._window("demo", "--first-frame")["first_frame_s"]),
+        ):
+            took_s = statistics.median(measure() for _ in range(5))
+            yield what, f"{target_s} s", f"{took_s:.2f} s", took_s <= target_s
+
+    def frames(self) -> Iterator[Row]:
+        small, large, huge = (self.window(self.waves(10**power)) for power in (5, 7, 8))
+        again_s = self.window(self.waves(10**8), "--first-frame")["first_frame_s"]
+        many = self.window(dispatch_trace(self.folder / "dispatches", 10**6))
+        median, slow, bare = (large[key] for key in ("frame_median_ms", "frame_95_ms", "bare_ms"))
+        text = f"{median:.1f} ms, {slow:.1f} ms; {median / bare:.1f} times one bare image ({bare:.1f} ms)"
+        yield (
+            "Frame at 10 million waves",
+            "median 16 ms, 95th percentile 33 ms",
+            text,
+            median <= 16 and slow <= 33,
+        )
+        for what, found in (("100 million waves", huge), ("1 million dispatches", many)):
+            ratio = found["frame_median_ms"] / small["frame_median_ms"]
+            text = f"{ratio:.2f} times ({found['frame_median_ms']:.1f} against {small['frame_median_ms']:.1f} ms)"
+            yield f"Frame at {what}", "1.5 times the frame at 100,000 waves", text, ratio <= 1.5
+        every = (small, large, huge, many)
+        for act in ("hover", "click"):
+            median, slow = (max(found[f"{act}_{key}_ms"] for found in every) for key in ("median", "95"))
+            text = f"median {median:.1f} ms, 95th percentile {slow:.1f} ms"
+            yield f"{act.capitalize()}, at the worst of those sizes", "5 ms", text, slow <= 5
+        blocked = max(found["blocked_ms"] for found in every)
+        yield "Longest hold-up of the UI thread", "100 ms", f"{blocked:.0f} ms", blocked <= 100
+        size = huge["peak_bytes"] / 10**8
+        text = f"{size:.1f} bytes; first frame in {huge['first_frame_s']:.0f} s"
+        yield "Opening 100 million waves", "64 bytes of peak memory a wave", text, size <= 64
+        yield "Opening them again", "first frame in 3 s", f"{again_s:.1f} s", again_s <= 3
+        shutil.rmtree(self.cache, ignore_errors=True)
+
+    def shot(self) -> Iterator[Row]:
+        path, what = self.waves(10**7), "`shot` on 10 million waves in Parquet"
+        ours = statistics.median(_wall_s("shot", path, "-o", self.folder / "shot.png") for _ in range(3))
+        target = "8 times sooner than Perfetto loads them"
+        if not self.perfetto_sql.exists():
+            yield what, target, f"{ours:.1f} s", None
+            return
+        theirs = perfetto_baseline.load_seconds(path, self.perfetto_sql)
+        yield (
+            what,
+            target,
+            f"{theirs / ours:.1f} times ({ours:.1f} against {theirs:.1f} s)",
+            theirs >= 8 * ours,
+        )
+
+    def gaps(self) -> Iterator[Row]:
+        found = kineto_gaps.measure(500, self.hta_python)
+        theirs = found.pop("hta", None)
+        for command, ours in found.items():
+            text, met = f"{ours['wall_s']:.1f} s, {ours['peak_bytes'] / 1e9:.2f} GB", None
+            if theirs:
+                speed, memory = theirs["wall_s"] / ours["wall_s"], ours["peak_bytes"] / theirs["peak_bytes"]
+                text, met = (
+                    f"{speed:.1f} times as fast, in {memory:.0%} of its memory ({text})",
+                    speed >= 5 and memory <= 0.5,
+                )
+            yield f"`{command}` on 500 MB of Kineto", "5 times as fast as HTA, in half its memory", text, met
+
+    def export(self) -> Iterator[Row]:
+        for millions in (0.5, 2):
+            rates = export_rates(int(millions * 1e6))
+            ours, theirs = rates["wavegauge"], rates["builder"]
+            text = f"{ours / theirs:.1f} times ({ours / 1e6:.1f} against {theirs / 1e6:.2f} million slices a second)"
+            yield (
+                f"Perfetto export of {millions} million waves",
+                "8 times TraceProtoBuilder",
+                text,
+                ours >= 8 * theirs,
+            )
+
+    def simulator(self) -> Iterator[Row]:
+        for size in (256, 64):
+            rate = statistics.median(waves_per_second(workgroup_size=size) for _ in range(3))
+            yield (
+                f"Simulator, workgroups of {size}",
+                "3 million waves a second",
+                f"{rate / 1e6:.1f} million",
+                rate >= 3e6,
+            )
+
+    def scaling(self) -> Iterator[Row]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            ratios = scaling.ratios(Path(folder))
+        for position, what in enumerate(("time", "memory")):
+            values = sorted(((pair[position], name) for name, pair in ratios.items()), reverse=True)
+            worst = [item for item in values if item[0] > 12] or values[:1]
+            text = f"median {statistics.median(v for v, _ in values):.1f} times over {len(values)} cases; worst: "
+            text += ", ".join(f"{name} {value:.1f}" for value, name in worst)
+            yield (
+                f"Readers, `explain` and `gaps` on ten times the input: {what}",
+                "12 times",
+                text,
+                values[0][0] <= 12,
+            )
+
+
+PARTS = ("start", "frames", "shot", "gaps", "export", "simulator", "scaling")
+
+
+def _wall_s(*words: object) -> float:
+    return kineto_gaps.run_child([*WAVEGAUGE, *map(str, words)])["wall_s"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--folder", type=Path, help="keep the generated inputs here, and use them again")
+    parser.add_argument("--perfetto-sql", type=Path, default=HERE.parents[1] / "shared/tools/perfetto-sql")
+    parser.add_argument("--hta-python", help="a Python that has HolisticTraceAnalysis installed")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmarks = Benchmarks(args.folder or Path(scratch), args.perfetto_sql, args.hta_python)
+        print("| What | Target | Measured | Met |\n|---|---|---|---|")
+        for part in args.only:
+            for *cells, met in getattr(benchmarks, part)():
+                verdict = "no baseline" if met is None else "yes" if met else "**no**"
+                print(f"| {' | '.join(cells)} | {verdict} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
