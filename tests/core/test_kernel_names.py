@@ -17,6 +17,7 @@ TENSILE = "Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT{}_MI16x16x1_SN_LDSB1_
     [
         {"void ns::scale<float>(float*) [clone .kd]": "scale", "3 / 0x1700": "3 / 0x1700", "": "(unnamed)"},
         {"_Z5scaleIfEvPT_.kd": "scale<float>", "_Z5scaleIdEvPT_": "scale<double>"},
+        {"void ck_tile::kentry<256, 2, ck_tile::FmhaFwdKernel<int>>(int)": "FmhaFwdKernel"},
         {"f(int)": "f<int>", "f(float)": "f<float>"},
         {"std::enable_if<(8 > 0), void>::type a::norm<8>(int)": "norm", "void <unnamed>::g<(int)4>(T1)": "g"},
         {
@@ -55,6 +56,11 @@ def test_167_instances_of_one_template_need_no_numbering():
     labels = short_names(names)
     assert len(set(labels)) == 167
     assert not any("[" in label for label in labels)
+
+
+def test_half_precision_types_and_cut_symbols():
+    assert full_name("_ZN2ns5scaleIDF16_Li4EEEvPT_") == "void ns::scale<_Float16, 4>(_Float16*)"
+    assert short_names(["_ZN2ns5scaleIDF16_Li", "_Z4deep" + "F" * 100_000]) == ("scale", "deep")
 
 
 def test_a_name_that_is_not_mangled_after_all_stays():

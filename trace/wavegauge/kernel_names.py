@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count, takewhile
 
-from itanium_demangler import parse
+from pycxxfilt import demangle
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(\s*\[clone \.kd\]|\s*\(\.kd\)|\.kd)$")
+_MAX_MANGLED_CHARACTERS = 2048
+"""The demangler recurses on the C stack, of which a thread may have only 512 KiB."""
 _MAX_CHARACTERS = 50
 _MAX_HINT_CHARACTERS = 32
 _STEM_CHARACTERS = _MAX_CHARACTERS - _MAX_HINT_CHARACTERS - 3
@@ -16,6 +18,7 @@ _MAX_HINTS = 6
 _TENSILE = re.compile(r"((?:Custom_)?Cijk_A[a-z]+_B[a-z]+_[A-Z0-9]+)_(?:\w*?_)?(MT\d+x\d+x\d+)_")
 _MAX_WORD_CHARACTERS = 32
 _CUTLASS = re.compile(r"(?:void )?cutlass::Kernel2?<(\w+)>")
+_CK_TILE = re.compile(r"(?:void )?ck_tile::kentry<[\d, ]*(?:\w+::)*(\w+)<")
 _PRELUDE = re.compile(r"^void\s+|^[\w: ]*enable_if<.*?>::type\s+|\(anonymous namespace\)::|<unnamed>::")
 _KERNEL_SUFFIX = re.compile(r"(?<=\w)_(cuda_)?kernel(_cuda|_impl)?$")
 _SCOPE = re.compile(r"\b\w+::")
@@ -40,9 +43,11 @@ def full_name(name: str) -> str:
     name = without_suffix(name)
     if not name.startswith("_Z"):
         return name
+    if len(name) > _MAX_MANGLED_CHARACTERS:
+        return _mangled_scope(name)
     try:
-        return str(parse(name) or _mangled_scope(name))
-    except Exception:  # The library raises many kinds of error for the parts of the ABI that it lacks.
+        return demangle(name) or name
+    except ValueError:
         return _mangled_scope(name)
 
 
@@ -84,8 +89,8 @@ def _clashes(labels: dict[str, str]) -> list[list[str]]:
 
 
 def _bare(name: str) -> str:
-    """Tensile's GEMMs are known by their layout, types and tile, and CUTLASS's by their one argument."""
-    known = _TENSILE.match(name) or _CUTLASS.match(full_name(name))
+    """Tensile's GEMMs are known by their layout, types and tile, and CUTLASS's and CK's by an argument."""
+    known = _TENSILE.match(name) or _CUTLASS.match(full_name(name)) or _CK_TILE.match(full_name(name))
     return "…".join(known.groups()) if known else _without_arguments(name, keep_templates=False)
 
 
@@ -127,7 +132,7 @@ def _words(name: str) -> list[str]:
 
 
 def _mangled_scope(name: str) -> str:
-    """The qualified name at the head of a mangled symbol, followed by the symbol itself."""
+    """For a symbol that is cut short or too long: the qualified name at its head, and then the rest."""
     parts, rest = [], name[2:].lstrip("NLK")
     while length := re.match(r"\d{1,4}", rest):
         end = length.end() + int(length[0])
