@@ -117,11 +117,10 @@ class Blame:
             return np.where(fresh & facts.timed & ~facts.inside_graph, rows, MISSING)
 
         events = self._sources.events(self._device, "queue_wait")
-        queues = self._trace.events.queue[events.rows]
-        mine = events.where(np.isin(queues, (MISSING, table.queue[facts.next[0]])))
+        anywhere, here = (events.having("queue", queue) for queue in (MISSING, table.queue[facts.next[0]]))
         # A call does not say which stream it holds up, so it counts only where no event does.
-        calls = self._thread.stream_waits.where(np.full(len(self._thread.stream_waits), not len(events)))
-        return latest(calls), latest(mine)
+        call = np.full(len(facts), MISSING) if len(events) else latest(self._thread.stream_waits)
+        return call, np.maximum(latest(anywhere), latest(here))
 
     def _take_recorded(self) -> None:
         self._take(Cause.MISSING_DATA, self._sources.events(self._device, "lost").time)
@@ -142,15 +141,12 @@ class Blame:
         kind = "queue" if table.stream[row] == MISSING else "stream"
         stream = getattr(table, kind)[row]
         if stream != MISSING:
-            self._take(
-                Cause.COPY, copies.where(getattr(self._trace.copies, kind)[copies.rows] == stream).time
-            )
+            self._take(Cause.COPY, copies.having(kind, stream).time)
         # A copy on another stream counts if the host waited for it, or if the kernel seems to have.
-        self._take(Cause.COPY, copies.time & self._thread.blocking.time & self._until_launch)
+        self._take(Cause.COPY, self._until_launch & self._thread.blocking.time & copies.time)
         launched = np.where(self._late, self._facts.launch_end_ticks.clip(self._starts), self._starts)
         held = TimeSet.of(launched, self._ends, self._waited | ~self._ordinary)
-        ends_there = held.ticks_within(copies.ends - 1, copies.ends) > 0
-        self._take(Cause.COPY, copies.where(ends_there).time & held)
+        self._take(Cause.COPY, copies.ending_in(held).time & held)
 
     def _take_missing_kernels(self) -> Ints:
         facts, thread, calls = self._facts, self._thread, self._trace.host_calls
@@ -181,7 +177,7 @@ class Blame:
         waiting = self._late & (returned >= self._starts - slack) & (begun < facts.launch_start_ticks)
         call = np.where(waiting, call, MISSING)
 
-        reads_back = np.append(self._sources.is_blocking_copy, False)[call]
+        reads_back = at(self._sources.is_blocking_copy.view(np.int8), call, 0)
         moved = np.minimum(in_copies, ticks_of(READ_BACK_NS, self._trace)) * reads_back
         self._move(moved, Cause.COPY, Cause.HOST_SYNC)
 

@@ -83,11 +83,12 @@ def study_device(sources: Sources, rows: Ints) -> tuple[Facts, Norms]:
         for times in (calls.start_ticks, calls.end_ticks)
     )
     launched_by, stream_launch, stream = (np.empty(len(rows), np.int64) for _ in range(3))
+    known_end, known_start = np.where(timed, launch_end, NEVER), np.where(timed, launch_start, -NEVER)
     for number, mine in enumerate(groups(table.queue, table.stream)):
         stream[mine] = number
         # A stream runs in order, so a kernel was launched no later than those that follow it.
-        launched_by[mine] = np.minimum.accumulate(np.where(timed, launch_end, NEVER)[mine][::-1])[::-1]
-        earlier = np.maximum.accumulate(np.where(timed, launch_start, -NEVER)[mine])
+        launched_by[mine] = np.minimum.accumulate(known_end[mine][::-1])[::-1]
+        earlier = np.maximum.accumulate(known_start[mine])
         stream_launch[mine] = np.append(-NEVER, earlier[:-1])
     furthest = furthest_so_far(table.end_ticks)[:-1]
     after = np.flatnonzero(table.start_ticks[1:] > table.end_ticks[furthest]) + 1

@@ -101,7 +101,7 @@ class Sources:
         """Thread 0 has no calls, and is where MISSING leads."""
         for number, rows in enumerate(self._thread_rows):
             self.thread_of_call[rows] = number
-        self._other_processes: dict[int, TimeSet] = {}
+        self._other_processes: dict[tuple[int, str], TimeSet] = {}
         self._threads: dict[int, Thread] = {}
         self._selections: dict[tuple[object, ...], Records] = {}
 
@@ -141,13 +141,14 @@ class Sources:
         return self._selections[device, kind]
 
     def other_processes(self, device: int) -> TimeSet:
-        """When other processes ran kernels on a GPU of the same number and name, which may be this one."""
-        if device not in self._other_processes:
-            devices, table = self.trace.devices, self.trace.dispatches
-            alike = np.array([(d.id, d.name) == (devices[device].id, devices[device].name) for d in devices])
-            rows = alike[table.device] & (table.device != device)
-            self._other_processes[device] = TimeSet.of(*union(table.start_ticks[rows], table.end_ticks[rows]))
-        return self._other_processes[device]
+        """When any GPU of this number and name ran kernels. In this device's gaps, those were another's."""
+        devices, table = self.trace.devices, self.trace.dispatches
+        key = (devices[device].id, devices[device].name)
+        if key not in self._other_processes:
+            alike = np.array([(d.id, d.name) == key for d in devices])
+            rows = alike[table.device] & (alike.sum() > 1)
+            self._other_processes[key] = TimeSet.of(*union(table.start_ticks[rows], table.end_ticks[rows]))
+        return self._other_processes[key]
 
     def copies(self, device: int) -> Records:
         if (device,) not in self._selections:

@@ -31,10 +31,11 @@ class TimeSet:
 
     def __and__(self, other: "TimeSet") -> "TimeSet":
         few, many = sorted((self, other), key=len)
+        if not len(few):
+            return few
         first = np.searchsorted(many.ends, few.starts, "right")
         counts = np.searchsorted(many.starts, few.ends) - first
-        mine = np.repeat(np.arange(len(few)), counts)
-        its = np.arange(len(mine)) + (first - (np.cumsum(counts) - counts))[mine]
+        mine, its = np.repeat(np.arange(len(few)), counts), _ranges(first, counts)
         return TimeSet.of(
             np.maximum(few.starts[mine], many.starts[its]), np.minimum(few.ends[mine], many.ends[its])
         )
@@ -65,11 +66,12 @@ class Records:
     def __init__(self, table: HostCalls | Copies | Events | Markers, rows: Ints) -> None:
         self.table, self.rows = table, rows
         self.starts, self.ends = table.start_ticks[rows], table.end_ticks[rows]
+        self._by_value: dict[str, dict[int, Records]] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def where(self, keep: Bools) -> "Records":
+    def where(self, keep: Bools | Ints) -> "Records":
         return Records(self.table, self.rows[keep])
 
     @cached_property
@@ -78,11 +80,33 @@ class Records:
 
     def last_started(self, times: Ints) -> Ints:
         """The row of the last record to start at or before each time, or MISSING."""
-        return np.append(MISSING, self.rows)[np.searchsorted(self.starts, times, "right")]
+        return self._padded_rows[np.searchsorted(self.starts, times, "right")]
 
     def first_started(self, times: Ints) -> Ints:
         """The row of the first record to start after each time, or MISSING."""
-        return np.append(self.rows, MISSING)[np.searchsorted(self.starts, times, "right")]
+        return self._padded_rows[np.searchsorted(self.starts, times, "right") + 1]
+
+    @cached_property
+    def _padded_rows(self) -> Ints:
+        return np.concatenate([[MISSING], self.rows, [MISSING]])
+
+    def having(self, column: str, value: int) -> "Records":
+        """Those with one value in a column. Asking for each value in turn costs one sort in all."""
+        if column not in self._by_value:
+            values = getattr(self.table, column)[self.rows]
+            self._by_value[column] = {int(values[own[0]]): self.where(own) for own in groups(values)}
+        return self._by_value[column].get(value) or Records(self.table, self.rows[:0])
+
+    def ending_in(self, time: TimeSet) -> "Records":
+        """Those whose last tick is in the set."""
+        order, ends = self._by_end
+        first, stop = (np.searchsorted(ends, edges, "right") for edges in (time.starts, time.ends))
+        return self.where(np.sort(order[_ranges(first, stop - first)]))
+
+    @cached_property
+    def _by_end(self) -> tuple[Ints, Ints]:
+        order = np.argsort(self.ends, kind="stable")
+        return order, self.ends[order]
 
     def best_in(self, start: int, end: int) -> int | None:
         """The row that says most about a stretch: the shortest to cover half of it, or else the largest."""
@@ -102,6 +126,12 @@ class Records:
     @cached_property
     def _furthest(self) -> Ints:
         return furthest_so_far(self.ends)
+
+
+def _ranges(firsts: Ints, counts: Ints) -> Ints:
+    """`counts` numbers from each of `firsts`, one run after another."""
+    shifts: Ints = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+    return shifts + np.arange(len(shifts))
 
 
 def furthest_so_far(ends: Ints) -> Ints:

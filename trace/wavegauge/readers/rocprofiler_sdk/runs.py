@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +38,11 @@ class Process:
     def folder(self) -> Path:
         return self.sources[0].path.absolute().parent
 
-    @property
+    @cached_property
+    def unnumbered_prefix(self) -> str:
+        return re.sub(r"\d+", "", self.prefix)
+
+    @cached_property
     def pass_folder(self) -> Path | None:
         """rocprofv3 writes each pass to pmc_N/ or to pmc_N/<host>/."""
         return next((f for f in (self.folder, self.folder.parent) if _PASS_FOLDER.fullmatch(f.name)), None)
@@ -93,7 +97,8 @@ def _repeated_run(process: Process, groups: Sequence[list[Process]]) -> list[Pro
         (process.agents == group[0].agents, process.prefix.startswith(group[0].prefix))
         for group in candidates
     ]
-    best = [group for group, like in zip(candidates, likeness, strict=True) if like == max(likeness)]
+    most = max(likeness, default=None)
+    best = [group for group, like in zip(candidates, likeness, strict=True) if like == most]
     # The ranks of a program start in the same order in each pass. Other ties can't be settled.
     return best[0] if len(best) == 1 or (best and process.pass_folder and best[0][0].pass_folder) else None
 
@@ -103,7 +108,7 @@ def _may_repeat(process: Process, group: Sequence[Process]) -> bool:
     if process.pass_folder and any(process.pass_folder == other.pass_folder for other in group):
         return False
     # Passes of one command share its -o, or without one have a process id as their prefix.
-    same_name = re.sub(r"\d+", "", process.prefix) == re.sub(r"\d+", "", first.prefix)
+    same_name = process.unnumbered_prefix == first.unnumbered_prefix
     if process.pass_folder and first.pass_folder and same_name:
         return True
     times = [p.start_ns for p in (process, first) if p.start_ns is not None]
