@@ -2,7 +2,7 @@ import json
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from wavegauge.errors import WavegaugeError
@@ -44,6 +44,7 @@ def whole(file, context):
 
 @pytest.mark.parametrize("read", [streamed, whole])
 @given(names=NAMES, lost_bytes=st.integers(0, 200))
+@example(names=["}, {"], lost_bytes=3)
 def test_a_cut_file_gives_exactly_its_complete_records(read, names, lost_bytes, tmp_path):
     content, ends = b'{"records": [', []
     for number, name in enumerate(names):

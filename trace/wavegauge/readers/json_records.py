@@ -156,7 +156,7 @@ class RecordStream(Generic[T]):
             except ValueError as error:
                 fault = getattr(error, "pos", position)
                 resume = _BETWEEN_RECORDS.search(text, position)
-                runs_on = not at_end and not _BETWEEN_RECORDS.search(text, fault)
+                runs_on = (not at_end or fault >= len(text)) and not _BETWEEN_RECORDS.search(text, fault)
                 if not resume or runs_on or "Unterminated" in str(error):
                     break
                 self._skipped.append(self._offset + position)

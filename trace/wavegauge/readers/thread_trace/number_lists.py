@@ -16,14 +16,14 @@ def rows(text: bytes, least_columns: int) -> tuple[Ints, int]:
     first = re.search(rb"\[%b(?:,%b){%d,%d}\]" % (_NUMBER, _NUMBER, least_columns - 1, _MAX_COLUMNS), text)
     width = first[0].count(b",") + 1 if first else least_columns
     row = rb"\[%b(?:,%b){%d}\]" % (_NUMBER, _NUMBER, width - 1)
-    table = _numbers(re.findall(rb"%b(?:,%b)*+" % (row, row), text)).reshape(-1, width)
+    table = _numbers(re.findall(rb"%b(?>(?:,%b)*)" % (row, row), text)).reshape(-1, width)
     return table, max(0, text.count(b"[") - 1 - len(table))
 
 
 def scalars(text: bytes) -> tuple[Ints, int]:
     """(the numbers, how many other entries there are). One that the text's end cuts short is no number."""
     text = _plain(text)
-    numbers = _numbers(re.findall(rb"(?<=[\[,])(?:\d{1,18}+[,\]])++", text))
+    numbers = _numbers(re.findall(rb"(?<=[\[,])(?>(?:\d{1,18}+[,\]])+)", text))
     entries = text.rstrip(b",").count(b",") + bool(text.strip(b"[],"))
     return numbers, max(0, entries - len(numbers))
 

@@ -119,7 +119,7 @@ def _top_level(source: Source, context: Context) -> dict[str, bytes]:
         values.setdefault(head[1].decode(), text[head.end() : end].partition(b'"')[0].rstrip(b", \t\r\n}"))
     if not any(re.search(rb"\d\s*[,\]]", value) for value in values.values()):
         raise WavegaugeError(f"{source.path} is damaged, and no wave record can be read from it: {problem}")
-    if table := re.search(rb'"dispatches"\s*:\s*(\{(?:"(?:[^"\\]|\\.)*+"|[^"}])*+\})', text):
+    if table := re.search(rb'"dispatches"\s*:\s*(\{(?>(?:"(?>(?:[^"\\]|\\.)*)"|[^"}])*)\})', text):
         values["dispatches"] = table[1]
     context.note(
         "damaged_json",
