@@ -71,9 +71,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, right: 
 def warn(diagnostics: Iterable[Diagnostic]) -> None:
     for item in diagnostics:
         count = f" ({item.count:,} times)" if item.count > 1 else ""
-        print(
-            _printable(f"warning: {item.code}{count}: {item.message} {item.remedy}".rstrip()), file=sys.stderr
-        )
+        kind = "note" if item.code == "simulator_assumption" else f"warning: {item.code}"
+        print(_printable(f"{kind}{count}: {item.message} {item.remedy}".rstrip()), file=sys.stderr)
 
 
 def _columns() -> int:

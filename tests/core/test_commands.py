@@ -91,7 +91,16 @@ def test_a_path_that_is_not_text(tmp_path, cli):
     (folder / os.fsdecode(b"\xff.csv")).write_text(TABLE + "cut", "utf-8")
     assert "?.csv" in cli("info", folder, "--json").json["diagnostics"][0]["message"]
     wavegauge.convert(wavegauge.load(folder), folder / "out")
-    assert len(wavegauge.load((folder / "out").rename(tmp_path / "out")).dispatches) == 2
+    assert len(wavegauge.load(folder / "out").dispatches) == 2
+
+
+def test_a_simulation_is_called_one_and_its_assumptions_are_no_warnings(capture, cli):
+    note = {"code": "simulator_assumption", "message": "Waves live equally long."}
+    description = {"wavegauge_format_version": 1, "simulated": True, "diagnostics": [note]}
+    capture.with_name("trace.json").write_text(json.dumps(description))
+    result = cli("info", capture)
+    assert "simulated, not measured" in result.out
+    assert result.err == "note: Waves live equally long.\n"
 
 
 def test_info_in_words(capture, cli):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 import wavegauge
-from sdk_captures import PROGRAM, write_csv, write_json, write_rocpd
+from sdk_captures import PROGRAM, Program, write_csv, write_json, write_rocpd
 from support import data, manifest
 from wavegauge import WavegaugeError
 from wavegauge.errors import SeveralRunsError
@@ -66,7 +66,24 @@ def test_one_run_in_several_forms_is_read_once(tmp_path):
     trace = wavegauge.load(tmp_path)
     assert (trace.format, len(trace.dispatches), len(trace.devices)) == ("rocpd", 3, 1)
     wavegauge.convert(trace, tmp_path / "plain")
-    assert len(wavegauge.load(tmp_path).dispatches) == 3
+    assert wavegauge.load(tmp_path).format == "rocpd"
+
+
+def test_tables_saved_inside_a_thread_trace(tmp_path):
+    folder = shutil.copytree(data("waves/ui_output/mi325x_gemm"), tmp_path / "run")
+    folder.chmod(0o755)
+    trace = wavegauge.load(folder)
+    wavegauge.convert(trace, folder / "whole")
+    assert wavegauge.load(folder).format == "thread-trace"
+    wavegauge.convert(trace, folder / "part", time_range="0:100")
+    assert sorted(len(wavegauge.load(path).waves) == 976 for path in choices(folder)) == [False, True, True]
+
+
+def test_a_launcher_that_recorded_nothing_is_left_out(tmp_path):
+    write_json(tmp_path, PROGRAM, prefix="700_")
+    write_json(tmp_path, Program(pid=699), prefix="699_")
+    trace = wavegauge.load(tmp_path)
+    assert (len(trace.devices), trace.diagnostics[-1].code) == (1, "empty_run")
 
 
 @pytest.mark.parametrize("write", [write_csv, write_json, write_rocpd])
@@ -164,6 +181,7 @@ def test_links_are_followed_once(tmp_path):
         ("run.csv", b"", "is empty"),
         ("run.csv.gz", b"\x1f\x8b\x08", "not a valid gzip file"),
         ("run.parquet", b"PAR1", "not a readable Parquet table"),
+        ("pmc.txt", b"# L2\npmc: TCC_HIT\n", "wavegauge plan --gpu"),
         ("notes.txt", b"hello", "wavegauge reads the output of"),
     ],
 )
@@ -174,12 +192,15 @@ def test_an_unreadable_file_gets_its_remedy_alone_or_in_its_folder(name, content
             wavegauge.load(path)
 
 
-def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path):
+@pytest.mark.parametrize("head", [TABLE, "SQLite format 3\0"])
+def test_a_file_that_unpacks_past_the_limit_is_refused_early(head, tmp_path):
     (tmp_path / "dispatches.csv.gz").write_bytes(
-        gzip.compress(TABLE.encode()) + gzip.compress(b"\n" * 2**22) * 25
+        gzip.compress(head.encode()) + gzip.compress(b"\n" * 2**22) * 1000
     )
+    steps = []
     with pytest.raises(WavegaugeError, match="unpacks to more than the limit"):
-        wavegauge.load(tmp_path)
+        wavegauge.load(tmp_path, on_progress=steps.append)
+    assert "Reading dispatches.csv: 65 MiB" not in steps
 
 
 def test_too_many_files_are_refused(tmp_path, monkeypatch):

@@ -93,6 +93,11 @@ def test_a_stray_quote_or_byte_costs_one_row(parse):
     assert notes[0].count == 2
 
 
+def test_zeros_left_by_a_crash_cost_no_row(parse):
+    table, notes = parse(b"kernel_name,time\na,1\n" + bytes(500))
+    assert (table.ints("time").tolist(), notes[0].code) == ([1], "malformed_row")
+
+
 def test_lost_digits_are_refused_and_doubles_only_warned_of(parse):
     with pytest.raises(RuinedTimesError):
         parse("kernel_name,time\na,8.1097E+14\n")[0].times("time")

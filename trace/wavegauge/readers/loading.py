@@ -1,6 +1,7 @@
 """From a path to a trace: find the runs there, by content, and read what is meant."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -58,8 +59,18 @@ def read_runs(path: Path, runs: list[Run], on_progress: Callable[[str], None] | 
         try:
             trace = related.combine(runs, lambda run: _read(run, on_progress))
         except related.UnrelatedError:
-            raise SeveralRunsError(path, sorted((run.path, run.format) for run in runs)) from None
+            raise SeveralRunsError(path, _choices(runs)) from None
     return _named(trace, storable(Source(path.resolve()).name))
+
+
+def _choices(runs: list[Run]) -> list[tuple[Path, str]]:
+    """A run's folder opens it only if no other run lies below that folder."""
+    runs_below = Counter(folder for run in runs for folder in run.sources[0].path.parents)
+    paths = (
+        run.sources[0].path if runs_below[run.path] > (run.path in run.sources[0].path.parents) else run.path
+        for run in runs
+    )
+    return sorted(zip(paths, (run.format for run in runs), strict=True))
 
 
 def _why_no_file(path: Path) -> str:

@@ -31,10 +31,16 @@ def combine(runs: Sequence[Run], read: Callable[[Run], Trace]) -> Trace:
 
     threads = [run for run in runs if run.format in _THREAD_TRACES]
     others = [run for run in runs if run.format not in _THREAD_TRACES]
+    # Of two copies the first is kept, and a capture is fuller than what `convert` saved of it.
+    others.sort(key=lambda run: run.format == "plain-tables")
     base = _processes(others, read) if others else None
     if base is not None and not threads:
         return base
     traces = [read(run) for run in threads]
+    if base is not None and len(base.waves):  # Saved tables: attaching would double their waves.
+        if len(traces) == 1 and _is_copy(base, traces[0]):
+            return traces[0]
+        raise UnrelatedError
     try:
         if base is not None and len(base.dispatches):
             return tidy(attach_waves(base, traces))
@@ -72,6 +78,10 @@ def _processes(runs: Sequence[Run], read: Callable[[Run], Trace]) -> Trace:
         )
         for run, _ in failures
     ]
+    if kept and empty:
+        notes.append(
+            Diagnostic("empty_run", "a run in the folder recorded nothing, and is left out.", "", len(empty))
+        )
     return replace(trace, diagnostics=(*trace.diagnostics, *notes))
 
 
@@ -123,6 +133,7 @@ def side_by_side(traces: Sequence[Trace]) -> Trace:
     parts: dict[str, list[Table]] = {name: [] for name in tables_of(traces[0])}
     offsets = dict.fromkeys(("devices", *parts), 0)
     devices, notes = [], []
+    processes: dict[str, set[int]] = {"host_calls": set(), "markers": set()}
     for number, trace in enumerate(traces):
         label = f"process {number}" if trace.capture.rank is None else f"rank {trace.capture.rank}"
         shift_ticks = 0
@@ -134,16 +145,15 @@ def side_by_side(traces: Sequence[Trace]) -> Trace:
             notes.append(Diagnostic("rank_moved", message, "Do not compare instants between ranks."))
         for name, table in tables_of(trace).items():
             parts[name].append(_moved(table, offsets, shift_ticks, only_device=len(trace.devices) == 1))
-        for name in ("host_calls", "markers"):
+        for name, seen in processes.items():
             # Ranks in containers often share a process id, which would mix up their threads.
             mine: Any = parts[name][-1]
-            if any(
-                np.isin(np.unique(mine.process), np.unique(getattr(t, name).process)).any()
-                for t in traces[:number]
-            ):
+            own = np.unique(mine.process).tolist()
+            if not seen.isdisjoint(own):
                 parts[name][-1] = mine.with_columns(
                     process=np.maximum(mine.process, 0) + number * _PROCESS_STEP
                 )
+            seen.update(own)
         devices += [replace(device, process=device.process or label) for device in trace.devices]
         notes += trace.diagnostics
         offsets = {name: offset + len(getattr(trace, name)) for name, offset in offsets.items()}

@@ -1,7 +1,6 @@
 """One input file, gzipped or not, and what readers share while they read."""
 
 import gzip
-import io
 import sqlite3
 import tempfile
 import zlib
@@ -17,6 +16,7 @@ from wavegauge.model import Diagnostic, Trace
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_PACKING_RATIO = 500
 """Real captures pack at most about 60 to 1, and a run of one byte about 1,000 to 1."""
+_FREE_BYTES = 64 << 20
 _HEAD_BYTES = 1 << 14
 _CHUNK_BYTES = 1 << 20
 
@@ -70,7 +70,7 @@ class Source:
         """The first bytes, unpacked; fewer where the file is short, damaged or unreadable."""
         found = bytearray()
         try:
-            with self._open() as file:
+            with gzip.open(self.path) if self.is_gzip else self.path.open("rb") as file:
                 while len(found) < size_bytes and (chunk := file.read1(size_bytes - len(found))):
                     found += chunk
         except (OSError, EOFError, zlib.error):
@@ -79,15 +79,18 @@ class Source:
 
     def chunks(self, context: Context) -> Iterator[bytes]:
         """The unpacked content. A damaged gzip file yields what precedes the damage, and a diagnostic."""
-        packed_bytes, done_bytes = self.path.stat().st_size, 0
-        limit_bytes = min(MAX_UNPACKED_BYTES, max(64 << 20, packed_bytes * MAX_PACKING_RATIO))
-        if packed_bytes > MAX_UNPACKED_BYTES:
+        done_bytes = 0
+        if self.path.stat().st_size > MAX_UNPACKED_BYTES:
             raise WavegaugeError(f"{self.path} is larger than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
-        with self._open() as file:
+        with self.path.open("rb") as packed:
+            file = gzip.GzipFile(fileobj=packed) if self.is_gzip else packed
             try:
                 while chunk := file.read1(_CHUNK_BYTES):
                     done_bytes += len(chunk)
-                    if done_bytes > limit_bytes:
+                    # By what has been read so far, so that a large file is refused as early as a small one.
+                    if done_bytes > min(
+                        MAX_UNPACKED_BYTES, max(_FREE_BYTES, packed.tell() * MAX_PACKING_RATIO)
+                    ):
                         raise WavegaugeError(
                             f"{self.path} unpacks to more than the limit ({MAX_PACKING_RATIO} times its "
                             f"size, and at most {MAX_UNPACKED_BYTES >> 30} GiB). If it is real, unpack it."
@@ -160,9 +163,6 @@ class Source:
             with path.open("wb") as file:
                 file.writelines(self.chunks(context))
             yield path
-
-    def _open(self) -> io.BufferedIOBase:
-        return gzip.open(self.path) if self.is_gzip else self.path.open("rb")
 
 
 @dataclass(frozen=True)

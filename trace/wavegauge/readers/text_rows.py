@@ -18,9 +18,11 @@ def split_rows(body: memoryview, delimiter: str, width: int) -> tuple[Any, list[
         misfits.append((row.number, row.text))
         return "skip"
 
+    # Arrow allocates a whole block, which would be most of the cost of a small file.
+    block_bytes = min(1 << 24, len(body) + 1024)
     table = arrow_csv.read_csv(
         pa.BufferReader(pa.py_buffer(body if len(body) else b"\n")),
-        arrow_csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
+        arrow_csv.ReadOptions(column_names=names, block_size=block_bytes, use_threads=False),
         arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
     )

@@ -24,6 +24,8 @@ _HEADER_BYTES = 1 << 20
 _BLANKS = ("", "na", "n/a", "nan", "null", "none", "-")
 _SPREADSHEET_DIGITS = 15
 _SAMPLE_ROWS = 1000
+# Given a bare Python value, Arrow searches for optional packages on every call.
+_EMPTY, _NULL = pa.scalar("", pa.string()), pa.scalar(None, pa.string())
 
 
 class RuinedTimesError(WavegaugeError):
@@ -52,15 +54,18 @@ def find_header(source: Source, required: Collection[str]) -> Header | None:
     """The first early line that has all these column keys, with any delimiter and below any title."""
     if source not in _candidates:
         _candidates[source] = list(_possible_headers(source))
-    return next((header for header in _candidates[source] if all(k in header.keys for k in required)), None)
+    wanted = set(required)
+    return next((header for header in _candidates[source] if wanted.issubset(header.keys)), None)
 
 
 def _possible_headers(source: Source) -> Iterator[Header]:
-    if b"\0" in source.head or re.match(rb'\s*(\{\s*["}]|\[\s*[{\[])', source.head):
+    if b"\0" in source.head.partition(b"\n")[0] or re.match(rb'\s*(\{\s*["}]|\[\s*[{\[])', source.head):
         return
     end_byte = 0
     lines = source.peek(_HEADER_BYTES).splitlines(keepends=True)
     for number, raw in enumerate(lines[:_HEADER_LINES], start=1):
+        if b"\0" in raw:
+            return
         end_byte += len(raw)
         line = raw.decode("utf-8-sig", errors="replace").rstrip("\r\n")
         delimiter = max(_DELIMITERS, key=line.count)
@@ -68,7 +73,7 @@ def _possible_headers(source: Source) -> Iterator[Header]:
             names = tuple(n.strip() for n in next(csv.reader([line], delimiter=delimiter), []))
         except csv.Error:
             continue
-        if len(names) > 1 and not any(name.isdigit() for name in names[1:]):
+        if len(names) > 1 and not any(name.replace(".", "", 1).isdigit() for name in names[1:]):
             yield Header(names, tuple(map(column_key, names)), delimiter, number, end_byte)
 
 
@@ -284,7 +289,7 @@ class TextTable:
 def _filled(cells: Any) -> Any:
     """As text without padding, and null where blank."""
     texts = pc.ascii_trim_whitespace(cells.cast(pa.string()))
-    return pc.if_else(pc.equal(texts, ""), None, texts)
+    return pc.if_else(pc.equal(texts, _EMPTY), _NULL, texts)
 
 
 def _number(text: str, decimal_mark: str, *, whole: bool) -> Decimal | None:

@@ -1,11 +1,12 @@
 """What to tell a user whose file no reader takes."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from wavegauge.readers.plain_tables import missing_columns
-from wavegauge.readers.source import Source
+from wavegauge.readers.source import Context, Source
 
 _SUPPORTED = (
     "wavegauge reads the output of rocprofv3, rocprof, rocprofv2, rocprof-compute, rpd, PyTorch's profiler, "
@@ -19,7 +20,7 @@ def why_unreadable(path: Path, sources: Sequence[Source]) -> str:
             return f"{source.path} {reason}"
     for source in sources:
         if reason := missing_columns(source):
-            return f"{path}: {reason}"
+            return reason.replace(source.name, str(source.path), 1)
     if path.is_dir():
         return f"{path} holds no capture. {_SUPPORTED}" if sources else f"{path} holds no files"
     return f"{path} is not a capture in a known format. {_SUPPORTED}"
@@ -42,9 +43,12 @@ def _known_kind(source: Source, *, alone: bool) -> str | None:
             "capture again with: rocprofv3 --kernel-trace --hip-trace --output-format csv -d out -- ./app"
         )
     if source.is_sqlite and not source.sqlite_tables:
-        return "is a database that is empty, cut short or damaged. Copy it again."
+        with source.unpacked(Context()):  # Raises if the cause is that it unpacks past the limit.
+            return "is a database that is empty, cut short or damaged. Copy it again."
     if not alone:
         return None
+    if re.search(rb"^\s*pmc\s*:", head, re.M):
+        return f"asks for counters, and holds none. To check it: wavegauge plan --gpu NAME {quoted}"
     if not head:
         return "is not a valid gzip file, or is empty" if source.is_gzip else "is empty"
     if head.startswith((b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or head[257:262] == b"ustar":
