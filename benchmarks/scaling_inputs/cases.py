@@ -29,7 +29,7 @@ _analysed = partial(Case, actions=("explain", "gaps"))
 _explained = partial(Case, actions=("explain",))
 _csv, _json, _rocpd = (partial(launches.rocprofv3, write=w) for w in (write_csv, write_json, write_rocpd))
 _dispatches = partial(traces.parquet, make=traces.training)
-_few_waves = partial(traces.parquet, waves_per_dispatch=50)
+_few_waves = partial(traces.parquet, waves_per_dispatch=100)
 
 CASES = (
     Case("thread-trace", waves.thread_trace, 50_000, "waves"),
