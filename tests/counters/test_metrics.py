@@ -118,7 +118,7 @@ def test_the_profilers_own_occupancy_counts_cus_and_not_wgps():
 def test_an_unknown_gpu_is_named_as_what_is_missing():
     report = counters(counted({"a": {"SQ_LEVEL_WAVES_ACCUM": [100], "GRBM_GUI_ACTIVE": [20]}}, Device()))
     assert by_name(report)[OCCUPANCY]["missing"] == ["xcds"]
-    assert [item["code"] for item in report["diagnostics"]] == ["unknown_gpu"]
+    assert [item["code"] for item in report["diagnostics"]] == ["gpu_unknown"]
 
 
 def test_96_channels_in_numeric_order_with_a_hole_and_an_outlier():

@@ -1,14 +1,15 @@
 import json
+from dataclasses import replace
 
 import pytest
 
-from ledger_traces import launches
+from ledger_traces import TWO_CUS, launches, waves
 from support import data
 from wavegauge import WavegaugeError, load
 from wavegauge.analysis.compare import compare, comparison, match_dispatches
 from wavegauge.analysis.gaps import find_gaps
 from wavegauge.analysis.ledger.accounts import ledger
-from wavegauge.model import Samples, Trace
+from wavegauge.model import Device, Samples, Trace
 
 
 def run(*kernels, gap=0, **columns):
@@ -106,3 +107,39 @@ def test_the_exit_status(cli):
     assert cli("compare", long, short, "--occupancy-threshold", "20").status == 1
     assert cli("compare", long, short, "--occupancy-threshold", "25").status == 0
     assert cli("compare", long, short, "--threshold", "nan").status == 2
+
+
+def workloads(*names):
+    return [load(data(f"dispatch/rocprof-compute/{name}")) for name in names]
+
+
+def test_runs_with_nothing_in_common_are_not_called_unchanged():
+    summary = compare(*workloads("ipblocks_SPI_MI200", "vcopy_MI300X_A1_damaged_times"))["summary"]
+    assert "A's is modelled and B's from counters. That leaves nothing to compare." in summary
+    assert "A ran on MI200 (104 CUs), and B on MI300X_A1 (304 CUs)." in summary
+    assert "changed" not in summary
+
+
+def test_a_run_without_submit_times_is_no_change_of_cause():
+    a, b = workloads("ipblocks_SPI_MI200", "ipblocks_SPI_MI300A_A1")
+    idle_a, idle_b = (sum(t.dispatches.start_ticks[1:] - t.dispatches.end_ticks[:-1]) for t in (a, b))
+    for pair, change, blind in (((a, b), idle_b - idle_a, "B"), ((b, a), idle_a - idle_b, "A")):
+        (finding,) = [found for found in compare(*pair)["findings"] if found["kind"] == "idle"]
+        assert (finding["cause"], finding["change_ns"]) == ("unknown", change)
+        assert f"not compared, since {blind} lacks the evidence" in finding["text"]
+
+
+def test_sentences_hold_no_raw_keys():
+    for first, second in (("multiply_count_32", "multiply_count_1024"), ("planted_gaps", "full")):
+        findings = compare(load(data(f"h100/{first}")), load(data(f"h100/{second}")))["findings"]
+        assert findings
+        assert not [found for found in findings if "_" in found["title"] + found["text"]]
+
+
+def test_an_unnamed_gpu_neither_hides_a_change_nor_makes_one():
+    def resident(count, device):
+        return launches({"workgroups": -1}, device=device, waves=waves([(0, 0, 0, 0, 100)] * count))
+
+    (finding,) = compare(resident(4, Device()), resident(8, Device()))["findings"]
+    assert "rises from 4 to 8 waves per CU" in finding["title"]
+    assert compare(resident(4, Device()), resident(4, replace(TWO_CUS, cus=1)))["findings"] == []

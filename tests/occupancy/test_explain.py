@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from ledger_traces import launches
+from ledger_traces import codes, launches, waves
 from support import data, manifest
 from wavegauge import load
 from wavegauge.analysis.explain import explain
 from wavegauge.analysis.findings import describe_dispatch
 from wavegauge.analysis.ledger.accounts import ledger
-from wavegauge.model import Capture, Trace
+from wavegauge.model import Capture, Device, Trace
 
 LEAKS = re.compile(r"\b(nan|inf|None|True|False)\b")
 
@@ -102,3 +102,38 @@ def test_json_and_csv_give_the_same_ledger(cli):
     assert [float(row["other_kernels"]) for row in rows] == [
         row["shares"]["other_kernels"] for row in printed["dispatches"]
     ]
+
+
+def test_one_wave_on_an_unnamed_gpu_is_not_called_full():
+    result = explain(launches({"workgroups": -1}, device=Device(), waves=waves([(0, 0, 0, 0, 100)])))
+    assert "slots were in use" not in result["summary"]
+    assert [found["title"] for found in result["findings"]] == [
+        "How full the GPU was is unknown until it is named"
+    ]
+
+
+def test_waves_on_a_gpu_of_unknown_size_get_a_warning():
+    trace = launches({"workgroups": -1}, device=Device(target="sm_90"), waves=waves([(0, 0, 0, 0, 100)]))
+    assert codes(explain(trace)) == ["gpu_size_unknown"]
+
+
+def test_the_summary_is_not_that_of_the_smallest_launches():
+    # Without registers, only the first is certain: 4 of 32 slots. The second may fill all 32.
+    small = {"workgroups": 2, "vgprs": -1}
+    trace = launches(small, {"kernel": "big", "start_ticks": 100, "end_ticks": 200, "vgprs": -1})
+    assert "While kernels ran, at most 56% of the wave slots" in explain(trace)["summary"]
+
+
+def test_a_loss_that_is_spread_thin_is_not_titled_after_one_kernel():
+    rows = [
+        {"kernel": f"k{n}", "start_ticks": 100 * n, "end_ticks": 100 * n + 100, "workgroups": 2}
+        for n in range(20)
+    ]
+    (finding,) = explain(launches(*rows))["findings"]
+    assert finding["title"].startswith("Across 20 kernels")
+    assert finding["text"].startswith("One clear example is `k")
+
+
+@pytest.mark.parametrize("path", ["h100/two_queues", "samples/l2_channels_pasted.txt"])
+def test_the_streamed_json_is_the_functions(cli, path):
+    assert cli("explain", data(path), "--json").json == explain(load(data(path)))

@@ -1,15 +1,16 @@
 import argparse
+import json
 from pathlib import Path
 from typing import Any
 
-from wavegauge.analysis.explain import dispatch_records, explain, overview
+from wavegauge.analysis.explain import dispatch_records, overview
 from wavegauge.analysis.gaps import find_gaps
 from wavegauge.analysis.ledger.accounts import Ledger, ledger
 from wavegauge.analysis.wording import counted, number, percent
 from wavegauge.model import Diagnostic, TimeUnit
 from wavegauge.times import format_ticks
 from wavegauge_cli.overrides import add_override_arguments, load_with_overrides
-from wavegauge_cli.printing import add_format_arguments, print_csv, print_json, print_table, print_text, warn
+from wavegauge_cli.printing import add_format_arguments, print_csv, print_table, print_text, warn
 
 _FULL_FINDINGS = 3
 _BRIEF_FINDINGS = 2
@@ -25,20 +26,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     trace = load_with_overrides(args.path, args)
-    if args.json:
-        print_json(explain(trace))
-        return
     accounts = ledger(trace)
     if args.csv:
         _print_dispatches(accounts)
         warn((*trace.diagnostics, *accounts.diagnostics))
         return
     result = overview(accounts, find_gaps(trace))
+    if args.json:
+        _print_json(result, accounts)
+        return
     print_text(result["summary"])
     _print_findings(result["findings"], trace.time_unit, everything=args.all)
     if result["kernels"]:
         _print_kernels(result["kernels"], trace.time_unit, everything=args.all)
     warn(Diagnostic(**note) for note in result["diagnostics"])
+
+
+def _print_json(result: dict[str, Any], accounts: Ledger) -> None:
+    """What `explain` returns, but a dispatch at a time: a million of their records take gigabytes."""
+    print(json.dumps(result, indent=2).removesuffix("\n}") + ',\n  "dispatches": [', end="")
+    for row, record in enumerate(dispatch_records(accounts)):
+        print(f"{',' if row else ''}\n    {json.dumps(record)}", end="")
+    print("\n  ]\n}")
 
 
 def _print_dispatches(accounts: Ledger) -> None:

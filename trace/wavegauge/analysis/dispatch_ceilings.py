@@ -132,6 +132,12 @@ def _description_notes(
     if not device.cus and not has_waves:
         message = f"The trace does not say how many {device.unit}s the {device.target} GPU has, "
         return [Diagnostic("gpu_size_unknown", message + "so there is no modelled occupancy.", NAME_THE_GPU)]
+    if not device.cus and device.traced_engines is None:
+        message = (
+            f"The trace does not say how many {device.unit}s the {device.target} GPU has, so only those that "
+            "ran a wave are counted, and a small grid reads too high."
+        )
+        return [Diagnostic("gpu_size_unknown", message, NAME_THE_GPU)]
     return []
 
 

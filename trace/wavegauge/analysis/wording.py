@@ -43,6 +43,11 @@ def sentences(*parts: str | bool | None) -> str:
     return " ".join(part for part in parts if isinstance(part, str) and part)
 
 
+def spoken(key: str) -> str:
+    """The name of a share, cause or limiter, for a sentence."""
+    return {"vgprs": "registers", "sgprs": "SGPRs", "lds": "LDS"}.get(key, key.replace("_", " "))
+
+
 def quoted(kernel: str) -> str:
     """Kernels have names such as `hold` and `3 / 0x1700`, which must not read as part of the sentence."""
     return f"`{kernel}`"

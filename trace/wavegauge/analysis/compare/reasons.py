@@ -8,11 +8,13 @@ from wavegauge.analysis.compare.sides import Side
 from wavegauge.analysis.findings import SHARE_MEANINGS
 from wavegauge.analysis.findings.case import Case
 from wavegauge.analysis.ledger.pieces import SHARES, Share
-from wavegauge.analysis.wording import counted, listed, number, percent, sentences, size
+from wavegauge.analysis.wording import counted, listed, number, percent, sentences, size, spoken
 from wavegauge.kernel_names import full_name
 
 NOTABLE_CHANGE = 0.02
 """Of the slot time, or of a duration."""
+NOTABLE_PART = 0.01
+"""Of a run's time. Smaller kernels are mostly noise, so they are neither reported nor fail a threshold."""
 
 
 def changed(before: float, after: float) -> str:
@@ -22,6 +24,8 @@ def changed(before: float, after: float) -> str:
     ratio = after / before
     if ratio >= 2:
         return f"{number(ratio)} times as long"
+    if 0 < ratio < 0.01:
+        return f"1/{number(1 / ratio)} as long"
     return f"{ratio - 1:+.1%}" if abs(ratio - 1) < 0.1 else "-+"[ratio > 1] + percent(abs(ratio - 1))
 
 
@@ -47,15 +51,21 @@ class KernelChange:
             return None
         return Share(1 + int(np.argmax(-np.sign(self.moved[Share.USED]) * self.moved[1:])))
 
+    @property
+    def other_bases(self) -> str:
+        return f"A's is {_basis(self.a)} and B's {_basis(self.b)}"
+
     def title(self) -> str:
         before, after = self.ticks
         time = f"takes {self.b.time(after)} instead of {self.a.time(before)} ({changed(before, after)})"
         level = ""
         if self.occupancy_moved:
-            same_gpu = (self.a.slots, self.a.unit) == (self.b.slots, self.b.unit)
-            was = number(self.means[0]) if same_gpu else self.a.of_slots(self.means[0])
-            verb = "rises" if self.moved[Share.USED] > 0 else "falls"
-            level = f"{verb} from {was} to {self.b.of_slots(self.means[1])}"
+            was, now = self.a.of_slots(self.means[0]), self.b.of_slots(self.means[1])
+            if any(case.ledger.slots_from_peak[case.row] for case in (self.a, self.b)):
+                was, now = number(self.means[0]), f"{number(self.means[1])} waves per {self.b.unit}"
+            elif (self.a.slots, self.a.unit) == (self.b.slots, self.b.unit):
+                was = number(self.means[0])
+            level = f"{'rises' if self.moved[Share.USED] > 0 else 'falls'} from {was} to {now}"
         if self.time_moved:
             return f"{self.b.name} {time}" + (f", and its occupancy {level}" if level else "")
         return f"The occupancy of {self.b.name} {level}"
@@ -97,14 +107,17 @@ class KernelChange:
     def _ceiling(self) -> str:
         a, b = self.a, self.b
         if a.ceiling is None or b.ceiling is None:
-            return ""
+            if not (a.traced and b.traced) or a.waves.peak == b.waves.peak:
+                return ""
+            return f"The most waves at once on one {b.unit} went from {a.waves.peak} to {b.waves.peak}."
         if (a.ceiling, a.slots) == (b.ceiling, b.slots):
             ruled_out = self.occupancy_moved and self.cause != Share.CEILING
             return f"The ceiling stays at {b.of_slots(b.ceiling)}" + (
                 ", so registers and LDS are not the reason." if ruled_out else "."
             )
         before, after = (
-            case.of_slots(case.ceiling or 0) + ("" if case.ceiling == case.slots else f" ({case.limiter})")
+            case.of_slots(case.ceiling or 0)
+            + ("" if case.ceiling == case.slots else f" (set by {spoken(case.limiter)})")
             for case in (a, b)
         )
         return f"The ceiling went from {before} to {after}."
@@ -118,18 +131,19 @@ class KernelChange:
             return sentences(f"{level}.", self._lives())
         before, after = (side.shares[self.kernel] for side in self.sides)
         also = [
-            f"{SHARES[share]} went from {percent(before[share])} to {percent(after[share])}"
+            f"{spoken(SHARES[share])} went from {percent(before[share])} to {percent(after[share])}"
             for share in np.argsort(-abs(self.moved), kind="stable")
             if share not in (Share.USED, cause) and abs(self.moved[share]) >= NOTABLE_CHANGE
         ]
         worst = Share(1 + after[1:].argmax())
         return sentences(
-            f"The change comes through {SHARES[cause]}, slot time that is {SHARE_MEANINGS[SHARES[cause]]}: "
+            f"The change comes through the {spoken(SHARES[cause])} share, slot time that is "
+            f"{SHARE_MEANINGS[SHARES[cause]]}: "
             f"{percent(before[cause])} in A, {percent(after[cause])} in B ({self.b.basis}).",
             self._launch_mechanism() if cause == Share.LAUNCH_RATE else self._lives(),
             bool(also) and f"Besides, {listed(also[:2])}.",
             bool(worst != cause and after[worst] >= NOTABLE_CHANGE)
-            and f"The largest loss in B is {SHARES[worst]}, at {percent(after[worst])}.",
+            and f"The largest loss in B is the {spoken(SHARES[worst])} share, at {percent(after[worst])}.",
         )
 
     def _lives(self) -> str:
@@ -167,11 +181,11 @@ class KernelChange:
 
     def _caveat(self) -> str:
         if self.known and not self.comparable:
-            return f"A's occupancy is {_basis(self.a)} and B's {_basis(self.b)}, so they cannot be compared."
+            return f"Its occupancy cannot be compared: {self.other_bases}."
         before, after = (side.paired_ticks[self.kernel] for side in self.sides)
         same_grid = self.a.workgroups == self.b.workgroups
         paradox = self.occupancy_moved and self.time_moved and (after - before) * self.moved[Share.USED] > 0
-        if same_grid and paradox:
+        if same_grid and paradox and self.a.device.cus == self.b.device.cus:
             state = "fuller and slower" if after > before else "emptier and faster"
             return f"B is {state}: occupancy counts resident waves, not the work that they get done."
         return ""

@@ -8,20 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavegauge.analysis.ceiling import LIMITERS
+from wavegauge.analysis.compare.idle import idle_changes
 from wavegauge.analysis.compare.matching import match_dispatches
-from wavegauge.analysis.compare.reasons import NOTABLE_CHANGE, KernelChange, changed
+from wavegauge.analysis.compare.reasons import NOTABLE_CHANGE, NOTABLE_PART, KernelChange, changed
 from wavegauge.analysis.compare.sides import Side
-from wavegauge.analysis.gaps import CAUSES, Gaps, find_gaps, meaning
+from wavegauge.analysis.gaps import Gaps, find_gaps
 from wavegauge.analysis.ledger.accounts import Ledger, ledger
 from wavegauge.analysis.ledger.pieces import BASES, SHARES, Share
-from wavegauge.analysis.wording import counted, percent, quoted, sentences
+from wavegauge.analysis.wording import counted, listed, percent, quoted, sentences
 from wavegauge.columns import MISSING
 from wavegauge.errors import WavegaugeError
-from wavegauge.model import Trace, known
+from wavegauge.model import Device, Trace, known
 from wavegauge.times import format_ticks, time_keys
-
-_NOTABLE_PART = 0.01
-"""Of a run's time. Smaller kernels are mostly noise, so they are neither reported nor fail a threshold."""
 
 
 def compare(
@@ -79,7 +77,7 @@ class _Runs:
         self.parts = np.maximum(*(part / max(part.sum(), 1) for part in parts))
         self.change_ticks = (b.duration_ticks - a.duration_ticks) * self.timed
         self.order: list[int] = np.lexsort((-self.parts, -abs(self.change_ticks))).tolist()
-        self.notable = [kernel for kernel in self.order if self.parts[kernel] >= _NOTABLE_PART]
+        self.notable = [kernel for kernel in self.order if self.parts[kernel] >= NOTABLE_PART]
         self.changes = {
             kernel: KernelChange(a, b, kernel, timed=self.timed)
             for kernel in self.notable
@@ -101,16 +99,39 @@ class _Runs:
         return sentences(
             f"A has {counted(counts[0], 'dispatch')} and B {counts[1]:,}; "
             f"{counted(matched, 'pair')} matched by name and occurrence.",
+            self._other_gpu(),
             bool(idle)
             and f"From first kernel to last, the time {self.from_to(a.gaps.span_ticks, b.gaps.span_ticks)}.",
             self.timed and f"Time in kernels {self.from_to(a.kernel_ticks, b.kernel_ticks)}.",
             bool(idle) and f"Idle time {self.from_to(a.gaps.idle_ticks, b.gaps.idle_ticks)}.",
-            not self.timed and "The runs do not both have times in one unit, so only occupancy is compared.",
+            not self.timed and "The runs do not both have times in one unit, so times are not compared.",
             self.timed
             and not self.with_gaps
             and "Idle time is left out, since a counter run's is the profiler's.",
-            not found_changes and f"No kernel or cause of note changed by {percent(NOTABLE_CHANGE)} or more.",
+            self._occupancy_left_out(),
+            not found_changes and self._nothing_changed(),
         )
+
+    def _other_gpu(self) -> str:
+        a, b = (
+            listed(sorted({_gpu_name(device) for device in side.trace.devices} - {""}))
+            for side in (self.a, self.b)
+        )
+        kinds = [{(device.target, device.cus) for device in s.trace.devices} for s in (self.a, self.b)]
+        return f"A ran on {a}, and B on {b}." if a and b and a != b and kinds[0] != kinds[1] else ""
+
+    def _occupancy_left_out(self) -> str:
+        left = [change for change in self.changes.values() if not change.comparable]
+        if not left:
+            return ""
+        which = "" if len(left) == len(self.changes) else f" for {counted(len(left), 'kernel')}"
+        reason = next((change.other_bases for change in left if change.known), "a run has no figure for it")
+        return f"Occupancy is not compared{which}: {reason}."
+
+    def _nothing_changed(self) -> str:
+        if not (self.timed or any(change.comparable for change in self.changes.values())):
+            return "That leaves nothing to compare."
+        return f"Of what could be compared, nothing of note changed by {percent(NOTABLE_CHANGE)} or more."
 
     def kernel_findings(self) -> Iterator[_Found]:
         total = max(self.a.kernel_ticks, self.b.kernel_ticks, 1)
@@ -136,21 +157,9 @@ class _Runs:
         return record | {"kind": "kernel", "kernel": name}
 
     def idle_findings(self) -> Iterator[_Found]:
-        a, b = self.a.gaps, self.b.gaps
-        for index, cause in enumerate(CAUSES if self.with_gaps else ()):
-            before, after = a.totals_ticks[cause], b.totals_ticks[cause]
-            least = max(_NOTABLE_PART * max(a.span_ticks, b.span_ticks), NOTABLE_CHANGE * before)
-            if abs(after - before) <= least:
-                continue
-            counts = [int(np.count_nonzero(gaps.parts_ticks[:, index])) for gaps in (a, b)]
-            worse, run = (b, "B") if after > before else (a, "A")
-            text = (
-                f"That is where {meaning(cause)}: {counted(counts[0], 'gap')} in A and {counts[1]:,} in B. "
-                f"The largest in {run}: {worse.evidence(worse.largest(1, cause)[0])}"
-            )
-            title = f"Idle time through {cause} {self.from_to(before, after)}"
-            record = self._finding(title, [text], after - before, cause)
-            yield _Found(abs(after - before), record | {"kind": "idle", "kernel": None})
+        for change in idle_changes(self.a.gaps, self.b.gaps, self.unit) if self.with_gaps else ():
+            record = self._finding(change.title, [change.text], change.ticks, change.cause)
+            yield _Found(abs(change.ticks), record | {"kind": "idle", "kernel": None})
 
     def _finding(self, title: str, paragraphs: list[str], ticks: float, cause: str | None) -> dict[str, Any]:
         change = time_keys(self.unit, change=int(ticks) if self.timed else None)
@@ -193,6 +202,11 @@ class _Runs:
                     f"The occupancy of {change.b.name} falls by {points:.1f} points, "
                     f"past the threshold of {threshold:g}."
                 )
+
+
+def _gpu_name(device: Device) -> str:
+    name = device.name or device.target
+    return f"{name} ({counted(device.cus, device.unit)})" if name and device.cus else name
 
 
 def _check(threshold: float, what: str, *, possible: bool) -> None:

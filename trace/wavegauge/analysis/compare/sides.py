@@ -1,6 +1,6 @@
 """One run's figures, laid out to be set against the other's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -52,10 +52,19 @@ class Side:
         order = np.lexsort((weight, used_change * weight, judged))
         chosen = np.full(pairs.kernel_count, MISSING)
         chosen[kernels[order]] = order
-        return (
-            cls._of(first, gaps[0], pairs.kernels_a, pairs.rows_a, judged, chosen),
-            cls._of(second, gaps[1], pairs.kernels_b, pairs.rows_b, judged, chosen),
-        )
+        a = cls._of(first, gaps[0], pairs.kernels_a, pairs.rows_a, judged, chosen)
+        b = cls._of(second, gaps[1], pairs.kernels_b, pairs.rows_b, judged, chosen)
+        return a._on_scale_of(b), b._on_scale_of(a)
+
+    def _on_scale_of(self, other: Self) -> Self:
+        """Shares of a run's own peak would hide a change in that peak, so they are of the larger."""
+        both = np.flatnonzero((self.example != MISSING) & (other.example != MISSING))
+        both = both[self.ledger.slots_from_peak[self.example[both]]]
+        mine, theirs = (side.ledger.room.slots[side.example[both]] for side in (self, other))
+        scale, shares = mine / np.fmax(mine, theirs), self.shares.copy()
+        shares[both] *= scale[:, None]
+        shares[both, Share.UNEXPLAINED] += 1 - scale
+        return replace(self, shares=shares)
 
     @classmethod
     def _of(

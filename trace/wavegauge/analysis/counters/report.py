@@ -130,7 +130,7 @@ def _caveats(found: CounterSet) -> list[Diagnostic]:
     if len(trace.counters) and not all(device.cus and device.target for device in trace.devices):
         notes.append(
             Diagnostic(
-                "unknown_gpu",
+                "gpu_unknown",
                 "the capture does not fully describe its GPU. Metrics that need its size have no value, and "
                 "where even the target is unknown, the formulas are those for gfx90a.",
                 "Name it with --gpu.",

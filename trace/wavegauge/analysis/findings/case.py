@@ -117,4 +117,5 @@ class Case:
         return format_ticks(ticks, self.trace.time_unit)
 
     def of_slots(self, waves: float) -> str:
-        return f"{number(waves)} of {number(self.slots)} waves per {self.unit}"
+        least = "at least " if self.ledger.slots_from_peak[self.row] else ""
+        return f"{number(waves)} of {least}{number(self.slots)} waves per {self.unit}"

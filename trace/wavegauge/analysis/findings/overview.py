@@ -6,7 +6,7 @@ import numpy as np
 
 from wavegauge.analysis.findings.case import Case
 from wavegauge.analysis.gaps import Gaps
-from wavegauge.analysis.ledger.accounts import Ledger
+from wavegauge.analysis.ledger.accounts import MODELLED, Ledger
 from wavegauge.analysis.ledger.pieces import BASES, Share
 from wavegauge.analysis.wording import counted, listed, percent, sentences
 from wavegauge.times import format_ticks
@@ -39,18 +39,24 @@ def _some_gpus(name: str, copies: int) -> str:
 
 
 def _fullness(ledger: Ledger) -> str:
-    known = np.flatnonzero(ledger.knows_used)
-    if not len(known):
+    counts, weight = ledger.knows_used, ledger.own_ticks
+    # The model is sure only of the smallest launches, so their mean alone would read far too low.
+    if (ledger.basis[counts] == MODELLED).all():
+        counts = np.isfinite(ledger.most_waves_per_cu + ledger.room.slots)
+    rows = np.flatnonzero(counts & ~ledger.slots_from_peak)
+    if not len(rows):
         return ""
-    weight = ledger.own_ticks
-    part = weight[known].sum() / weight.sum()
-    filled = ledger.shares[known, Share.USED] * ledger.weights[known]
-    used = percent(min(1, filled.sum() / weight[known].sum()))
-    bases = listed([BASES[basis] for basis in np.unique(ledger.basis[known])])
+    part, sure = weight[rows].sum() / weight.sum(), ledger.knows_used[rows]
+    bounds = ledger.most_waves_per_cu[rows] / ledger.room.slots[rows]
+    filled = np.where(sure, ledger.shares[rows, Share.USED], bounds) * ledger.weights[rows]
+    used = percent(min(1, filled.sum() / weight[rows].sum()))
+    if not sure.all():
+        used = f"at most {used}"
+    bases = listed([BASES[basis] for basis in np.unique(ledger.basis[rows])])
     if ledger.trace.simulated:
         bases += ", by the simulator"
     elif bases == "modelled":
-        bases += " from the launches: a best case"
+        bases += " from the launches" + (": a best case" if sure.all() else "")
     when = "While kernels ran" if part > 0.995 else f"In the {percent(part)} of kernel time that has a figure"
     return f"{when}, {used} of the wave slots were in use ({bases})."
 

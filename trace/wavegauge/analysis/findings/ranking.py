@@ -9,6 +9,7 @@ from wavegauge.analysis import gaps as gap_analysis
 from wavegauge.analysis.findings.case import Account, Case
 from wavegauge.analysis.findings.dispatch import NOTABLE_SHARE, SHARE_MEANINGS, account
 from wavegauge.analysis.findings.stalls import CounterEvidence
+from wavegauge.analysis.findings.unknowns import unknown_slots
 from wavegauge.analysis.gaps import Gaps
 from wavegauge.analysis.ledger.accounts import MODELLED, Ledger
 from wavegauge.analysis.ledger.pieces import SHARES, Share, sums_by
@@ -20,6 +21,8 @@ from wavegauge.times import format_ticks
 _NOTABLE_IDLE = 0.01
 _CAPTURE_HINT = " To find out:"  # The advice gives the same command.
 _CLEAR_SHARE = 0.1
+_LEADING_PART = 0.1
+"""Of a finding's cost. A kernel that bears less is only an example, and stays out of the title."""
 # Slots that other kernels take do work, so they are no cost.
 _COSTS = (Share.CEILING, Share.GRID, Share.UNEVEN_WORKGROUP, Share.LAUNCH_RATE, Share.TAIL, Share.UNEXPLAINED)
 
@@ -106,11 +109,15 @@ class _Ranking:
             its & (ledger.basis[rows] == ledger.basis[case.row]) & (ledger.room.slots[rows] == case.slots)
         ]
         told = account(case, share)
+        spread = by_kernel[worst] < _LEADING_PART * by_kernel.sum()
         text = sentences(
+            bool(spread) and f"One clear example is {case.name}.",
             self._kernel_sentence(case, share, alike if len(alike) else np.array([case.row])),
             bool(rest) and self._others_sentence(by_kernel, worst, rest),
         )
         title = told.title + (f" (with {counted(len(rest), 'other kernel')})" if rest else "")
+        if spread:
+            title = f"Across {len(ranked):,} kernels, some slot time is {SHARE_MEANINGS[SHARES[share]]}"
         with_counters = share not in (Share.GRID, Share.TAIL)
         evidence = sentences(f"In {case.label}, {told.evidence}", with_counters and self.counters.about(case))
         return self._about(case, share, Account(title, evidence, told.advice), text, float(costs.sum()))
@@ -195,7 +202,11 @@ class _Ranking:
         """That occupancy is unknown for much of the time, or else that nothing is wrong with it."""
         ledger = self.ledger
         blind = ~ledger.knows_used * self.ticks
-        if blind.sum() >= NOTABLE_SHARE * self.ticks.sum():
+        if ledger.slots_from_peak.any():
+            case = Case(ledger, int((ledger.weights * ledger.slots_from_peak).argmax()))
+            text = f"The trace does not say how many wave slots a {case.unit} has."
+            yield self._about(case, Share.UNEXPLAINED, unknown_slots(case), text, None)
+        elif blind.sum() >= NOTABLE_SHARE * self.ticks.sum():
             its = ledger.kernel_row == sums_by(ledger.kernel_row, blind).argmax()
             case = Case(ledger, int((blind * its).argmax()))
             told = account(case, Share.UNEXPLAINED)

@@ -28,6 +28,15 @@ def unexplained(case: Case) -> Account:
     )
 
 
+def unknown_slots(case: Case) -> Account:
+    return Account(
+        "How full the GPU was is unknown until it is named",
+        f"The most waves seen on one {case.unit} is {number(case.slots)}, and shares are of that. If it has "
+        "more slots, the loss to a ceiling or a small grid is not counted, and it may be the largest.",
+        NAME_THE_GPU,
+    )
+
+
 def _last_round_hint(case: Case) -> str:
     workgroups, at_once = case.rounds or (0, 1)
     if workgroups <= at_once or not case.ceiling:

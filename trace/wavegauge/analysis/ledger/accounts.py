@@ -101,6 +101,13 @@ class Ledger:
         return found
 
     @cached_property
+    def slots_from_peak(self) -> Bools:
+        """Where the GPU's slots are unknown, so that shares are of the most waves seen on one CU."""
+        unknown = np.array([not device.slots_per_cu for device in self.trace.devices], np.bool_)
+        found: Bools = unknown[self.trace.dispatches.device] & np.isfinite(self.room.slots)
+        return found
+
+    @cached_property
     def weights(self) -> Floats:
         """Durations to average by. The floor lets dispatches that have none count alike."""
         return np.maximum(self.duration_ticks, 1e-6)
