@@ -208,3 +208,21 @@ def test_a_summary_names_exactly_its_instances(numbers):
     assert [name for part in summary[2:-1].split(",") for name in expand(f"X[{part}]")] == [
         f"X[{n}]" for n in sorted(numbers)
     ]
+
+
+def test_a_request_is_checked_without_a_gpu(cli):
+    path = data("samples/pmc_pass.txt")
+    (request,) = cli("plan", path, "--json").json["requests"]
+    # Only these have the 128 L2 channels that it names.
+    assert [gpu for gpu, problems in request["problems_by_gpu"].items() if not problems] == [
+        "MI300X",
+        "MI350X",
+    ]
+    assert "TCC_EA0_RDREQ_LEVEL[0..127]" in cli("plan", path).out
+    refused = cli("plan", "spi")
+    assert (refused.status, "give --gpu" in refused.err) == (2, True)
+
+
+def test_a_plan_as_csv(cli):
+    out = cli("plan", "--gpu", "MI300X", "SQ_WAVES", "GRBM_COUNT", "--csv").out
+    assert out.split() == ["pass,counter", "1,SQ_WAVES", "1,GRBM_COUNT"]

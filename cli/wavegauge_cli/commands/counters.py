@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--per",
         choices=list(DIVISORS),
-        type=str.lower,
+        type=lambda text: text.lower().removeprefix("per_"),  # As rocprof-compute spells it.
         default="kernel",
         help="what counts are divided by (kernel)",
     )

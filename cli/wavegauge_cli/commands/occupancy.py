@@ -1,8 +1,8 @@
 import argparse
-import re
+from collections.abc import Callable
 from typing import Any
 
-from wavegauge import gpus
+from wavegauge import gpus, typed_figures
 from wavegauge.analysis.occupancy import occupancy
 from wavegauge.analysis.wording import counted, listed, percent
 from wavegauge.errors import WavegaugeError
@@ -11,13 +11,18 @@ from wavegauge_cli.printing import add_format_arguments, print_csv, print_json, 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    shape, size = (
+        _typed(typed_figures.count, "256 or 16x16"),
+        _typed(typed_figures.size_bytes, "49152 or 48KiB"),
+    )
+    wave = _typed(lambda text: int(text.lower().removeprefix("wave")), "32 or wave64")
     add("--gpu", metavar="NAME|FILE", help="a product (MI300X), a target (gfx942) or a .toml description")
-    add("--workgroup-size", type=int, metavar="N", help="work-items (threads) in a workgroup")
+    add("--workgroup-size", type=shape, metavar="N", help="work-items (threads) in a workgroup: 256 or 16x16")
     add("--vgprs", type=int, metavar="N", help="vector registers; on NVIDIA, registers per thread")
     add("--agprs", type=int, default=0, metavar="N", help="accumulation registers")
     add("--sgprs", type=int, default=0, metavar="N", help="scalar registers, with the reserved ones")
-    add("--lds-bytes", type=_bytes, default=0, metavar="N", help="static plus dynamic, as 49152 or 48KiB")
-    add("--wave-size", type=int, metavar="N", help="RDNA: 32 (the default) or 64")
+    add("--lds-bytes", type=size, default=0, metavar="N", help="static plus dynamic, as 49152 or 48KiB")
+    add("--wave-size", type=wave, metavar="N", help="RDNA: 32 (the default) or 64")
     add("--cu-mode", action="store_true", help="RDNA: a workgroup stays on one CU, and figures are per CU")
     add("--list", action="store_true", help="list the known targets and products")
     add_format_arguments(parser, csv=True)
@@ -82,8 +87,11 @@ def _products(target: str) -> list[str]:
     return [name for name, entry in gpus.products().items() if entry["target"] == target]
 
 
-def _bytes(text: str) -> int:
-    match = re.fullmatch(r"\s*(\d{1,12})\s*(k|kb|kib)?\s*b?\s*", text, re.I)
-    if not match:
-        raise argparse.ArgumentTypeError(f"write it like 49152 or 48KiB, not {text!r}")
-    return int(match[1]) * (1024 if match[2] else 1)
+def _typed(parse: Callable[[str], int], examples: str) -> Callable[[str], int]:
+    def figure(text: str) -> int:
+        try:
+            return parse(text)
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"write it like {examples}, not {text!r}") from None
+
+    return figure

@@ -1,13 +1,16 @@
 import argparse
+import os
 import shlex
 from pathlib import Path
 from typing import Any
 
 from wavegauge.counter_requests import summarise_names
+from wavegauge.errors import WavegaugeError
 from wavegauge.export.plain_tables import require_empty
 from wavegauge.outputs import whole_output
-from wavegauge_cli.printing import add_format_arguments, print_json, print_text
+from wavegauge_cli.printing import add_format_arguments, print_csv, print_json, print_text
 from wavegauge_sampler.planning import inputs, plan
+from wavegauge_sampler.planning.checking import survey_request
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a counter (SQ_WAVES, 'TCC_HIT[0..31]'), a metric ('Wavefront Occupancy'), a preset (occupancy, "
         "spi, l2), or a file of pmc: lines to check and repack",
     )
-    parser.add_argument("--gpu", required=True, help="a product such as MI300X, or a target such as gfx942")
+    parser.add_argument(
+        "--gpu",
+        help="a product such as MI300X, or a target such as gfx942; without it, files are only checked",
+    )
     parser.add_argument(
         "-o", "--output", type=Path, metavar="DIR", help="write the profilers' input files here"
     )
@@ -26,10 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--spi-slots", type=int, metavar="N", help="SPI counters in a pass; old ROCm allows 2"
     )
     parser.add_argument("--metrics", type=Path, metavar="FILE", help="a TOML file of your own metrics")
-    add_format_arguments(parser)
+    add_format_arguments(parser, csv=True)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.gpu is None:
+        _survey(args)
+        return
     found = plan(args.gpu, args.names, spi_slots=args.spi_slots, metrics_file=args.metrics)
     if args.output:
         require_empty(args.output)
@@ -39,6 +48,9 @@ def run(args: argparse.Namespace) -> None:
                 (folder / name).write_text(text, "utf-8")
     if args.json:
         print_json(found)
+        return
+    if args.csv:
+        _print_counters(found["passes"])
         return
     # Everything but the pmc: lines is a comment, so that the output is itself a request.
     for request in found["requests"]:
@@ -62,6 +74,25 @@ def run(args: argparse.Namespace) -> None:
     print(found["files"][inputs.ROCPROFV3], end="")
 
 
+def _survey(args: argparse.Namespace) -> None:
+    if args.output or args.spi_slots is not None or not all(map(os.path.isfile, args.names)):
+        raise WavegaugeError("give --gpu, as in --gpu MI300X: without it, only request files can be checked")
+    requests = [survey_request(Path(name)) for name in args.names]
+    if args.json:
+        print_json({"requests": requests})
+    elif args.csv:
+        _print_counters([each for request in requests for each in request["passes"]])
+    else:
+        for request in requests:
+            _print_request(request, {})
+        _comment("Add --gpu to pack these counters into the fewest passes.")
+
+
+def _print_counters(passes: list[dict[str, Any]]) -> None:
+    rows = ([number, name] for number, each in enumerate(passes, start=1) for name in each["counters"])
+    print_csv(["pass", "counter"], rows)
+
+
 def _print_request(request: dict[str, Any], limits: dict[str, int]) -> None:
     names = sum(each["names"] for each in request["passes"])
     _comment(f"{request['file']}: {_passes(len(request['passes']))}, {names:,} names")
@@ -69,13 +100,19 @@ def _print_request(request: dict[str, Any], limits: dict[str, int]) -> None:
         _print_pass(number, each, each["counters"], limits)
     for problem in request["problems"]:
         _comment(f"Problem: {problem}", indent=2)
-    if not request["problems"]:
+    for gpu, problems in request.get("problems_by_gpu", {}).items():
+        verdict = (
+            problems[0] if problems else "no other problem" if request["problems"] else "every pass fits"
+        )
+        more = f" (and {len(problems) - 1} more, which --gpu {gpu} shows)" if len(problems) > 1 else ""
+        _comment(f"On {gpu}, {verdict}{more}.", indent=2)
+    if limits and not request["problems"]:
         _comment("Every pass fits.", indent=2)
     print("#")
 
 
 def _print_pass(number: int, each: dict[str, Any], names: list[str], limits: dict[str, int]) -> None:
-    used = (f"{block} {count} of {limits.get(block, 1)}" for block, count in each["blocks"].items())
+    used = (f"{block} {count} of {limits.get(block, 1)}" for block, count in each.get("blocks", {}).items())
     _comment(f"Pass {number}: {', '.join(used)}", indent=2)
     _comment(" ".join(names), indent=4)
 

@@ -8,9 +8,9 @@ from wavegauge.export.plain_tables import convert, require_empty
 from wavegauge.model import Trace
 from wavegauge.times import format_ticks
 from wavegauge_cli.overrides import add_override_arguments, load_with_overrides
-from wavegauge_cli.printing import add_format_arguments, print_json, print_table, print_text, warn
+from wavegauge_cli.printing import add_format_arguments, print_csv, print_json, print_table, print_text, warn
 from wavegauge_sampler.simulator.gallery import run_scenario, scenarios
-from wavegauge_sampler.simulator.what_if import CHANGEABLE, replay_like
+from wavegauge_sampler.simulator.what_if import CHANGEABLE, WhatIf, replay_like
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--kernel", metavar="NAME", help="change only the kernels whose name contains NAME")
     parser.add_argument("--dispatch", type=int, metavar="ID", help="with --like, replay only this dispatch")
-    add_format_arguments(parser)
+    add_format_arguments(parser, csv=True)
     add_override_arguments(parser)
 
 
@@ -38,10 +38,14 @@ def run(args: argparse.Namespace) -> None:
     if args.list:
         _list(args)
         return
+    if args.csv and not args.like:
+        raise WavegaugeError(
+            "--csv goes with --like or --list; for a scenario, use -o DIR and explain DIR --csv"
+        )
     if args.output:
         require_empty(args.output)
     (_replay if args.like else _scenario)(args)
-    if not args.json:
+    if not (args.json or args.csv):
         print()
         print_text(
             f"Saved in {args.output}" if args.output else "Nothing was saved: add -o DIR to keep the run."
@@ -58,6 +62,8 @@ def _setting(text: str) -> tuple[str, str]:
 def _list(args: argparse.Namespace) -> None:
     if args.json:
         print_json({"scenarios": scenarios()})
+    elif args.csv:
+        print_csv(["name", "title", "description"], ([e.name, e.title, e.description] for e in scenarios()))
     else:
         print_table(["Name", "Shows"], [(e.name, f"{e.title}. {e.description}") for e in scenarios()])
 
@@ -98,6 +104,9 @@ def _replay(args: argparse.Namespace) -> None:
             }
         )
         return
+    if args.csv:
+        _print_dispatches(result)
+        return
     header, rows = result.table()
     print_table(header, rows, right=range(1, len(header)))
     if result.curve_error is not None:
@@ -105,3 +114,12 @@ def _replay(args: argparse.Namespace) -> None:
     print("\nAssumptions")
     for text in result.assumptions:
         print_text(text, first_prefix="- ", prefix="  ")
+
+
+def _print_dispatches(result: WhatIf) -> None:
+    rows = [
+        {"dispatch": record["dispatch"], "kernel": record["kernel"]}
+        | {f"{side}_{key}": value for side in result.sides for key, value in record[side].items()}
+        for record in result.figures
+    ]
+    print_csv(list(rows[0]), (list(row.values()) for row in rows))

@@ -7,11 +7,13 @@ from typing import Any
 from wavegauge.analysis.counters.store import INTEGRAL
 from wavegauge.counter_requests import Request, number_ranges, parse_request, split_instance, summarise_names
 from wavegauge.errors import WavegaugeError
+from wavegauge.gpus import find_gpu
 from wavegauge.readers.source import Context, Source
 from wavegauge_sampler.planning.blocks import INTEGRALS, Blocks, with_named_integrals
 from wavegauge_sampler.planning.packing import usage
 
 MAX_REQUEST_BYTES = 8 << 20
+_SURVEYED = ("MI100", "MI210", "MI300A", "MI300X", "MI350X")
 
 
 def read_request(path: Path) -> Request:
@@ -45,6 +47,23 @@ def check_request(name: str, request: Request, blocks: Blocks) -> dict[str, Any]
             f"rocprofv3 ignores the {' and '.join(request.filters)} filter: only rocprof reads it"
         )
     return {"file": name, "passes": passes, "filters": request.filters, "problems": problems}
+
+
+def survey_request(path: Path) -> dict[str, Any]:
+    """A request's passes, and the GPUs on which they can be collected as they stand."""
+    request = read_request(path)
+    problems = {
+        gpu: check_request(str(path), request, Blocks.of(find_gpu(gpu), None))["problems"]
+        for gpu in _SURVEYED
+    }
+    everywhere = [text for text in problems[_SURVEYED[0]] if all(text in own for own in problems.values())]
+    return {
+        "file": str(path),
+        "passes": [{"counters": summarise_names(names), "names": len(names)} for names in request.passes],
+        "filters": request.filters,
+        "problems": everywhere,
+        "problems_by_gpu": {gpu: [t for t in own if t not in everywhere] for gpu, own in problems.items()},
+    }
 
 
 def slots_used(names: list[str], blocks: Blocks) -> dict[str, int]:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from wavegauge import typed_figures
 from wavegauge.errors import WavegaugeError
 
 T = TypeVar("T")
@@ -16,7 +18,15 @@ Bytes = Annotated[int, msgspec.Meta(ge=0, le=1 << 24)]
 WorkgroupSize = Annotated[int, msgspec.Meta(ge=1, le=1 << 16)]
 Workgroups = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]
 
-_OTHER_NAMES = {"lds": "lds_bytes", "grid": "workgroups", "vgpr": "vgprs", "agpr": "agprs", "sgpr": "sgprs"}
+_OTHER_NAMES = {
+    "lds": "lds_bytes",
+    "grid": "workgroups",
+    "vgpr": "vgprs",
+    "agpr": "agprs",
+    "sgpr": "sgprs",
+    "registers": "vgprs",
+    "shared_memory": "lds_bytes",
+}
 
 
 def known_keys(entries: Mapping[str, Any], known: Collection[str], where: str = "") -> dict[str, Any]:
@@ -52,17 +62,24 @@ def checked(entries: object, kind: type[T], where: str = "") -> T:
 def _value(value: object, kind: Any, key: str) -> Any:
     if isinstance(value, str):
         value = value.strip()
-        if re.fullmatch(r"\d{1,3}([,_]\d{3})+", value):
-            value = re.sub("[,_]", "", value)
+        if any(
+            isinstance(each, msgspec.inspect.IntType | msgspec.inspect.FloatType) for each in _types(kind)
+        ):
+            with suppress(ValueError):  # The conversion below reads fractions, and words the refusal.
+                value = (typed_figures.size_bytes if key.endswith("_bytes") else typed_figures.count)(value)
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         raise WavegaugeError(f"{key} cannot be {str(value)[:40]!r}: it must be {_described(kind)}") from error
 
 
-def _described(kind: Any) -> str:
+def _types(kind: Any) -> tuple[msgspec.inspect.Type, ...]:
     info = msgspec.inspect.type_info(kind)
-    info = info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info
+    return info.types if isinstance(info, msgspec.inspect.UnionType) else (info,)
+
+
+def _described(kind: Any) -> str:
+    info = _types(kind)[0]
     if isinstance(info, msgspec.inspect.IntType | msgspec.inspect.FloatType):
         number = "a whole number" if isinstance(info, msgspec.inspect.IntType) else "a number"
         return f"{number} from {info.ge:,.0f} to {info.le:,.0f}"
