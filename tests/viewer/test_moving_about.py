@@ -113,7 +113,9 @@ def test_search_takes_letters_as_text_and_steps_through_its_matches(small):
     QTest.keyClicks(small.window.search, "GEMM")
     small.settle()
     assert small.state.selection is None
+    assert small.window.matches.text().startswith("2 dispatches")
     small.press("Return", "Return")
+    assert small.window.matches.text() == "2 of 2"
     assert small.state.selection == Selection("dispatches", 0, 2)
 
 

@@ -156,7 +156,7 @@ def test_counters_follow_the_selection_and_become_lanes(new_window):
 def test_a_pasted_l2_table_and_a_packet_log_open_on_their_panels(new_window):
     driver = new_window().open(data("samples/l2_channels_pasted.txt"))
     surface = driver.window.tabs.currentWidget().chart.surface
-    assert surface.chart.tip(surface.rect(), 205, 60)[0].startswith("Channel 0, Hit Rate: 3.8048")
+    assert surface.chart.tip(surface.rect(), 205, 75)[0].startswith("Channel 0, Hit Rate: 3.8048")
     driver.open(data("samples/aqlprofile_pm4.log"))
     names = cells(driver.window.tabs.currentWidget(), "Name")
     assert [sum(name.startswith(kind) for name in names) for kind in ("PM4", "AQL")] == [26, 2]
@@ -167,3 +167,12 @@ def test_markup_in_names_stays_text_in_tooltips(small):
     tip = QTextDocument()
     tip.setHtml(model.data(model.index(1, 1), Qt.ItemDataRole.ToolTipRole))
     assert tip.toPlainText() == MARKUP
+
+
+def test_a_table_that_gains_focus_selects_nothing(small):
+    small.press("M")
+    panel = small.panel("Kernels")
+    small.canvas.setFocus()
+    panel.view.setFocus(Qt.FocusReason.ActiveWindowFocusReason)
+    small.settle()
+    assert (small.state.selection, small.state.measured_ticks) == (None, (0, 10_000))

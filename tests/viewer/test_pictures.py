@@ -254,3 +254,19 @@ def test_demo_without_a_display_writes_a_picture_and_says_where(cli, tmp_path, m
     assert QImage("wavegauge-demo.png").width() == 1600
     assert cli("demo", "--copy", "examples").status == 0
     assert cli("info", "examples/two_queues", "--json").json["waves"] == 21_120
+
+
+def test_paired_rows_show_the_mean_of_both():
+    waves = Waves.build(start_ticks=[0] * 32, end_ticks=100, cu=1)
+    sheet = Sheet(
+        Scene(Stage([document_of(tidy(Trace(devices=(Device(cus=200, slots_per_cu=32),), waves=waves)))])),
+        ViewState(),
+        QRect(0, 0, 260, 210),
+        1,
+    )
+    image = QImage(260, 210, QImage.Format.Format_RGB32)
+    with QPainter(image) as painter:
+        sheet.paint(painter)
+    box = sheet.placed[-1].box
+    assert box.height() == 22 + 100
+    assert [image.pixel(200, box.top() + line) for line in (22, 23)] == [HEAT[128], BACKGROUND]

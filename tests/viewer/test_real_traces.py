@@ -51,11 +51,12 @@ def test_every_capture_survives_a_restless_user(new_window, case):
     assert faults == []
 
 
-def test_all_304_cus_fit_on_a_small_laptop(new_window):
-    driver = new_window((1366, 715)).open(data("dispatch/rocprof-compute/no_roof_MI300X_A1_full"))
+@pytest.mark.parametrize("case", ["rocprof-compute/no_roof_MI300X_A1_full", "kineto/amd_mi300x_qwen"])
+def test_all_304_cus_fit_on_a_small_laptop(new_window, case):
+    driver = new_window((1366, 715)).open(data("dispatch") / case)
     box, x = driver.placed("cus").box, driver.point("cus", 5000).x()
     lines = (driver.hover(QPoint(x, y)) for y in range(box.top(), box.bottom() + 1))
-    assert len({tip[0].split(":")[0] for tip in lines if tip and tip[0].startswith("SE")}) == 304
+    assert len({line.split(":")[0] for tip in lines for line in tip if line.startswith("SE")}) == 304
     assert box.bottom() <= driver.canvas.sheet.area.bottom()
     assert (driver.window.width(), driver.window.height()) == (1366, 715)
 

@@ -31,7 +31,7 @@ from wavegauge_viewer.reporting.outline import outline
 from wavegauge_viewer.reporting.page import Name, Page, Prose, Quote, Section, Table
 from wavegauge_viewer.reporting.privacy import public_text
 from wavegauge_viewer.state import Bookmark, ViewState
-from wavegauge_viewer.theme import GAP_CAUSES, SHARES, THEMES, css
+from wavegauge_viewer.theme import SHARES, THEMES, css
 
 pytestmark = pytest.mark.usefixtures("qapp")
 
@@ -201,7 +201,7 @@ def test_pictures_have_the_colour_of_their_cause(page):
     tail = pictures(page(load(data("h100/tail"))).all("article")[0])[0]
     assert (tail == THEMES["light"].empty("tail")).mean() > 0.03
     gap = pictures(page(two_kernels()).all("article")[0])[0]
-    assert (gap == GAP_CAUSES["unknown"]).mean() > 0.03
+    assert (gap == THEMES["light"].idle("unknown")).mean() > 0.03
 
 
 def test_the_palette_keeps_a_picture_true():

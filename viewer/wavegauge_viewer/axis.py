@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavegauge.columns import Floats, Ints
+from wavegauge.columns import Bools, Floats, Ints
 from wavegauge.model import TimeUnit
 from wavegauge.times import NS_PER_UNIT, format_exact, format_ticks
 from wavegauge_viewer.state import Range, ShownUnit
@@ -35,13 +35,16 @@ class Warp:
         if not len(busy_starts):
             return cls.identity()
         busy = busy_ends - busy_starts
-        width = max(float(np.median(busy)) / 2, float(busy.sum()) / (8 * len(busy)), 1.0)
+        width = max(float(np.median(busy)) / 4, float(busy.sum()) / (8 * len(busy)), 1.0)
         starts, ends = np.append(whole[0], busy_ends), np.append(busy_starts, whole[1])
         long = ends - starts > 3 * width
         ticks = np.stack([starts[long], ends[long]], axis=1).ravel()
         lengths = np.diff(ticks, prepend=ticks[:1])
         lengths[1::2] = width
         return cls(ticks, np.cumsum(lengths))
+
+    def is_squeezed(self, ticks: Floats) -> Bools:
+        return np.asarray(np.searchsorted(self.ticks, ticks) % 2 == 1)
 
     def place(self, ticks: ArrayLike) -> Floats:
         return _through(np.asarray(ticks, np.float64), self.ticks, self.places)
@@ -67,6 +70,11 @@ class Axis:
     def _places(self) -> tuple[float, float]:
         first, last = self.warp.place(self.range_ticks).tolist()
         return first, max(last - first, 1e-9)
+
+    @property
+    def ticks_per_px(self) -> float:
+        """Outside the squeezed stretches."""
+        return self._places[1] / self.width_px
 
     def x(self, ticks: ArrayLike) -> Floats:
         first, length = self._places
@@ -122,21 +130,15 @@ class Clock:
 
     def marks(self, axis: Axis, spacing_px: int) -> list[tuple[float, str]]:
         """Round times for a ruler, each with its label."""
-        count = max(1, axis.width_px // spacing_px)
         unit, size_ticks = self._ruler_unit(max(map(abs, axis.range_ticks)))
-        bounds = axis.tick(np.linspace(axis.left_px, axis.left_px + axis.width_px, count + 1)) / size_ticks
+        places = np.arange(axis.left_px, axis.left_px + axis.width_px, spacing_px / 4)
         finest = 1 if self.in_cycles else 1 / size_ticks
-        if len(axis.warp.ticks):
-            steps = [_round_step(max(width / 4, finest)) for width in np.diff(bounds)]
-            values = [(math.ceil(b / step) * step, step) for b, step in zip(bounds, steps, strict=False)]
-        else:
-            step = _round_step(max((bounds[-1] - bounds[0]) / count, finest))
-            numbers = range(math.ceil(bounds[0] / step), math.floor(bounds[-1] / step) + 1)
-            values = [(number * step, step) for number in numbers]
-        return [
-            (value * size_ticks, f"{value:,.{max(0, -math.floor(math.log10(step) + 1e-9))}f} {unit}")
-            for value, step in values
-        ]
+        step = _round_step(max(axis.ticks_per_px * spacing_px / size_ticks, finest))
+        ticks = np.unique(np.ceil(axis.tick(places) / size_ticks / step - 1e-9)) * step * size_ticks
+        if not (squeezed := axis.warp.is_squeezed(ticks)).all():
+            ticks = ticks[~squeezed]
+        decimals = max(0, -math.floor(math.log10(step) + 1e-9))
+        return [(each, f"{each / size_ticks + 0:,.{decimals}f} {unit}") for each in ticks.tolist()]
 
     def _ruler_unit(self, largest_ticks: float) -> tuple[str, float]:
         if self.in_cycles:

@@ -9,14 +9,16 @@ from PySide6.QtGui import QBrush, QPainter, QPen
 
 from wavegauge.analysis.counters import FLAG_TEXT, STALL_TABLE, ChannelTable, Summary
 from wavegauge.analysis.wording import listed
+from wavegauge.columns import Bools, Floats
 from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text
 from wavegauge_viewer.theme import CATEGORIES, OTHER, Pixels, Theme, mix
-from wavegauge_viewer.words import figure
+from wavegauge_viewer.words import figure, spaced, unit_text
 
 _TITLE_PX = 24
 _ROW_PX = 15
 _SIZE_PX = SMALL_PX + 1
 _FULL_DEVIATION = 0.25
+_NOTABLE_DEVIATION = 0.05
 
 
 class Chart(ABC):
@@ -47,7 +49,10 @@ class StallBars(Chart):
                 painter, box.left() + 8, box.top() + 12, "Resource-allocation stalls", theme.text, bold=True
             )
         )
-        caveat = "The largest need not be the limiter."
+        flags = listed(
+            [spaced(name) for name in dict.fromkeys(name for each in self.rows for name in each.flags)]
+        )
+        caveat = "The largest need not be the limiter." + (f" Grey: {flags}." if flags else "")
         draw_text(
             painter,
             x + 10,
@@ -84,7 +89,7 @@ class StallBars(Chart):
                 if each.min != each.max and each.min is not None
                 else ""
             )
-            label = f"{each.avg:.3g}%{spread}" + (", flagged" if each.flags else "")
+            label = f"{each.avg:.3g}%{spread}"
             draw_text(painter, left + max(mean_px, high_px) + 6, y, label, theme.muted, size_px=_SIZE_PX)
 
     def tip(self, box: QRect, x_px: float, y_px: float) -> tuple[str, ...]:
@@ -99,7 +104,7 @@ class StallBars(Chart):
 class ChannelMap(Chart):
     """L2 channels by metric. Colour is the distance from the metric's median, so that noise stays pale."""
 
-    _LABEL_PX, _MEDIAN_PX, _TOP_PX = 200, 150, _TITLE_PX + 32
+    _LABEL_PX, _MEDIAN_PX, _TOP_PX = 200, 210, _TITLE_PX + 46
 
     def __init__(self, table: ChannelTable, scope: str = "") -> None:
         self._table, self._scope = table, scope
@@ -108,28 +113,32 @@ class ChannelMap(Chart):
         self._medians = np.array([np.median(row[np.isfinite(row)]) for row in self._values])
         self.height_px = self._TOP_PX + len(self._metrics) * _ROW_PX + 6
 
-    def verdict(self) -> str:
-        counts = self._outliers.sum(axis=0)
-        channels = [int(channel) for channel in np.argsort(-counts, kind="stable") if counts[channel]]
-        named = [f"{channel} ({counts[channel]})" for channel in channels[:8]]
-        more = [f"{len(channels) - 8} more"] * (len(channels) > 8)
-        where = f" in {self._scope}" if self._scope else ""
-        ranges = np.nanmax(self._values, axis=1) - np.nanmin(self._values, axis=1)
-        row = int(
-            np.argmax(np.divide(ranges, self._medians, out=np.zeros_like(ranges), where=self._medians > 0))
+    def verdict(self) -> tuple[str, str]:
+        """Which channels are outliers, and which of the rest lie furthest from their metric's median."""
+        medians = np.where(self._medians > 0, self._medians, np.nan)[:, None]
+        deviations = np.nan_to_num(self._values / medians - 1)
+        where, missing = f" in {self._scope}" if self._scope else "", int(self._table.missing.sum())
+        outliers = self._cells_in_words(self._outliers, deviations)
+        first = f"Outlying channels{where}: {outliers}." if outliers else f"No channel is an outlier{where}."
+        first += f" {missing} of {len(self._table.missing)} channels were not collected." if missing else ""
+        uneven = self._cells_in_words(
+            ~self._outliers & (np.abs(deviations) >= _NOTABLE_DEVIATION), deviations
         )
-        low, high = np.nanargmin(self._values[row]), np.nanargmax(self._values[row])
-        text = f"No channel is an outlier{where}."
-        if named:
-            text = f"Outlying channels{where} (and in how many metrics): {listed(named + more)}."
-        if low != high:
-            text += (
-                f" Least even: {self._table.metrics[self._metrics[row]]}, "
-                f"from {figure(self._values[row, low])} on channel {low} "
-                f"to {figure(self._values[row, high])} on channel {high}."
-            )
-        missing = int(self._table.missing.sum())
-        return text + (f" {missing} of {len(counts)} channels were not collected." if missing else "")
+        return first, uneven and f"Furthest from the median, within the usual spread: {uneven}."
+
+    def _cells_in_words(self, chosen: Bools, deviations: Floats) -> str:
+        sizes = np.where(chosen, np.abs(deviations) + 1e-9, 0)
+        rows, phrases = [row for row in np.argsort(-sizes.max(axis=1), kind="stable") if sizes[row].any()], []
+        for row in rows[:3]:
+            channels = [
+                int(channel) for channel in np.argsort(-sizes[row], kind="stable") if sizes[row, channel]
+            ]
+            named = [
+                f"{c} ({deviations[row, c]:+.0%})" if deviations[row, c] else str(c) for c in channels[:3]
+            ]
+            more = [f"{len(channels) - 3} more"] * (len(channels) > 3)
+            phrases.append(f"{listed(named + more)} in {self._table.metrics[self._metrics[row]]}")
+        return "; ".join(phrases + [f"others in {len(rows) - 3} more metrics"] * (len(rows) > 3))
 
     def _grid(self, box: QRect) -> QRectF:
         width_px = max(box.width() - self._LABEL_PX - self._MEDIAN_PX, self._values.shape[1])
@@ -159,7 +168,7 @@ class ChannelMap(Chart):
             y, flagged = grid.top() + (row + 0.5) * _ROW_PX, self._table.flags[metric]
             name, median = (
                 self._table.metrics[metric],
-                f"{figure(self._medians[row])} {self._table.units[metric]}",
+                f"{figure(self._medians[row])} {unit_text(self._table.units[metric])}",
             )
             draw_text(
                 painter,
@@ -171,7 +180,9 @@ class ChannelMap(Chart):
                 max_px=self._LABEL_PX - 12,
                 align=1,
             )
-            median, ink = (f"{median}, flagged", theme.warning) if flagged else (median, theme.muted)
+            median, ink = (
+                (f"{median}, {spaced(flagged[0])}", theme.warning) if flagged else (median, theme.muted)
+            )
             draw_text(
                 painter, grid.right() + 8, y, median, ink, size_px=SMALL_PX, max_px=self._MEDIAN_PX - 10
             )
@@ -191,15 +202,16 @@ class ChannelMap(Chart):
     def _paint_heading(self, painter: QPainter, box: QRect, theme: Theme) -> None:
         y, right = box.top() + 12, box.right() - 8
         draw_text(painter, box.left() + 8, y, "L2 channels", theme.text, bold=True)
-        draw_text(
-            painter,
-            box.left() + 8,
-            y + 17,
-            self.verdict(),
-            theme.text,
-            size_px=_SIZE_PX,
-            max_px=box.width() - 16,
-        )
+        for line, text in enumerate(self.verdict(), start=1):
+            draw_text(
+                painter,
+                box.left() + 8,
+                y + 3 + 15 * line,
+                text,
+                theme.text,
+                size_px=_SIZE_PX,
+                max_px=box.width() - 16,
+            )
         key = f"+{_FULL_DEVIATION:.0%} from the median.  Boxed: outlier.  Crossed: missing."
         right -= round(draw_text(painter, right, y, key, theme.muted, size_px=SMALL_PX, align=1)) + 6
         draw_pixels(

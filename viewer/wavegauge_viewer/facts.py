@@ -1,6 +1,7 @@
 """What there is to say about a selection, as plain text for tooltips and the details panel."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from wavegauge.analysis.ceiling import LIMITERS
@@ -9,6 +10,7 @@ from wavegauge.analysis.gaps import CAUSES, advice, meaning
 from wavegauge.analysis.ledger.accounts import Ledger
 from wavegauge.analysis.ledger.pieces import BASES, SHARES
 from wavegauge.analysis.stretches import summarise
+from wavegauge.analysis.summary import how_to_get_waves
 from wavegauge.analysis.wording import capitalised, number, percent, size
 from wavegauge.columns import MISSING
 from wavegauge.index.units import unit_name
@@ -17,7 +19,7 @@ from wavegauge.model import DispatchFlag, WaveFlag
 from wavegauge_viewer.axis import Clock
 from wavegauge_viewer.document import Document
 from wavegauge_viewer.state import Selection
-from wavegauge_viewer.words import spaced
+from wavegauge_viewer.words import contents, spaced
 
 _WAVE_FLAGS = {
     WaveFlag.START_UNKNOWN: "Its start was not recorded, so it lived longer than is shown.",
@@ -99,7 +101,7 @@ def _dispatch(facts: Facts, document: Document, row: int, clock: Clock, *, in_fu
     facts.title, facts.long_name = document.short_name(row), full_name(table.kernel[row])
     facts.kind = "Dispatch" + ("" if table.id[row] == MISSING else f" {table.id[row]}")
     facts.kind += ", inferred from its waves" * bool(table.flags[row] & DispatchFlag.FROM_WAVES)
-    of_size = f" of {table.workgroup_size[row]}" * bool(table.workgroup_size[row] > 0)
+    of_size = f" × {table.workgroup_size[row]} threads" * bool(table.workgroup_size[row] > 0)
     facts.add("Workgroups", table.workgroups[row], f"{table.workgroups[row]:,}{of_size}")
     if table.workgroups[row] == MISSING:
         facts.add("Workgroup size", table.workgroup_size[row])
@@ -163,8 +165,8 @@ def _gap(facts: Facts, document: Document, row: int, *, in_full: bool) -> None:
     cause = CAUSES[gaps.cause[row]]
     facts.title, facts.kind, facts.headline = f"Idle: {spaced(cause)}", "Gap", capitalised(meaning(cause))
     facts.shares = {name: ticks / gaps.duration_ticks[row] for name, ticks in gaps.parts(row).items()}
-    facts.add("After", document.short_name(int(gaps.previous[row])))
-    facts.add("Before", document.short_name(int(gaps.next[row])))
+    facts.add("Previous kernel", document.short_name(int(gaps.previous[row])))
+    facts.add("Next kernel", document.short_name(int(gaps.next[row])))
     if in_full:
         evidence, remedy = gaps.evidence(row), advice(cause, document.trace)
         facts.paragraphs = [evidence] if remedy[-24:] in evidence else [evidence, remedy]
@@ -210,4 +212,20 @@ def facts_of_range(document: Document, start_ticks: int, end_ticks: int, clock: 
         facts.add("Idle", f"{clock.rough(idle_ticks)}, {percent(idle_ticks / length_ticks)}")
         for cause, ticks in found.idle_ticks.items():
             facts.add(f"  {spaced(cause)}", clock.rough(ticks))
+    return facts
+
+
+def facts_of_runs(documents: Sequence[Document]) -> Facts:
+    facts = Facts(
+        " and ".join(document.trace.name for document in documents), "Trace" + "s" * (len(documents) > 1)
+    )
+    for document in documents:
+        trace = document.trace
+        facts.paragraphs.append(capitalised(", ".join(contents(trace))) + ".")
+        if not trace.has_times:
+            facts.paragraphs += [
+                f"{capitalised(item.message)} {item.remedy}" for item in trace.diagnostics[:3]
+            ]
+        elif len(trace.dispatches) and not len(trace.waves):
+            facts.paragraphs.append(f"No wave records. To measure them: {how_to_get_waves(trace.devices[0])}")
     return facts

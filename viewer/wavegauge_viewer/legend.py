@@ -12,7 +12,7 @@ from wavegauge.ranges import overlapping
 from wavegauge_viewer.qt import SMALL_PX, colour, draw_text, text_width_px
 from wavegauge_viewer.scene import Scene
 from wavegauge_viewer.state import ViewState
-from wavegauge_viewer.theme import GAP_CAUSES, SHARES, THEMES, mix
+from wavegauge_viewer.theme import SHARES, THEMES, mix
 from wavegauge_viewer.words import spaced
 
 _LINE_PX = 17
@@ -30,11 +30,11 @@ class _Entry:
 
 class Legend:
     def __init__(self, scene: Scene, state: ViewState, width_px: int, most_lines: int = 99) -> None:
-        """To keep within `most_lines`, the least of the kernels are left out."""
+        """To keep within `most_lines`, the least of the named kernels are left out."""
         self._theme = THEMES[state.theme]
         sections = _sections(scene, state)
         while (lines := self._place(sections, width_px)) > most_lines and len(sections[0]) > 4:
-            sections[0][-2:] = [_Entry("…")]
+            del sections[0][-2]
         self.height_px = lines * _LINE_PX + 7 if self._placed else 0
 
     def _place(self, sections: list[list[_Entry]], width_px: int) -> int:
@@ -98,8 +98,10 @@ def _sections(scene: Scene, state: ViewState) -> list[list[_Entry]]:
         sections.append([_Entry("Dispatches"), *named])
     if "idle" in kinds:
         sections.append(
-            [_Entry("Idle"), *(_Entry(spaced(CAUSES[i]), GAP_CAUSES[CAUSES[i]]) for i in sorted(causes))]
+            [_Entry("Idle"), *(_Entry(spaced(CAUSES[i]), theme.idle(CAUSES[i])) for i in sorted(causes))]
         )
+    if state.squeeze_idle:
+        sections.append([_Entry("Ruler"), _Entry("squeezed", theme.warning, dashed=True)])
     if "occupancy" in kinds:
         entries = [_Entry("Occupancy"), *[_Entry("ceiling", theme.text, dashed=True)] * has_ceiling]
         entries += [
@@ -109,7 +111,7 @@ def _sections(scene: Scene, state: ViewState) -> list[list[_Entry]]:
         ]
         if not shares:
             entries.append(
-                _Entry("peak within a pixel", int(mix(colouring.colours[0], theme.background, 0.72)))
+                _Entry("peak within a pixel", int(mix(colouring.colours[0], theme.background, 0.66)))
             )
         sections.append(entries)
     return [section for section in sections if len(section) > 1]

@@ -24,9 +24,7 @@ def paint_ruler(painter: QPainter, frame: Frame, box: QRect) -> None:
     title = f"{shown}, idle squeezed" if frame.state.squeeze_idle else f"{shown} shown"
     draw_text(painter, 8, box.center().y(), title, theme.muted, size_px=SMALL_PX + 1, max_px=GUTTER_PX - 12)
     if len(axis.warp.ticks):
-        # Odd stretches between the knots are the squeezed ones.
-        ticks = axis.tick(np.arange(axis.width_px) + axis.left_px + 0.5)
-        squeezed = np.searchsorted(axis.warp.ticks, ticks) % 2 == 1
+        squeezed = axis.warp.is_squeezed(axis.tick(np.arange(axis.width_px) + axis.left_px + 0.5))
         strip = np.where(squeezed, theme.warning, theme.surface).astype(np.uint32)
         draw_pixels(painter, QRectF(axis.left_px, box.bottom() - 3, axis.width_px, 3), strip[None, :])
     free_px = 0.0

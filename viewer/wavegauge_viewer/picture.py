@@ -8,17 +8,15 @@ from PySide6.QtCore import QBuffer, QMarginsF, QRect, QSize, QSizeF
 from PySide6.QtGui import QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgGenerator
 
-from wavegauge.analysis.wording import counted
 from wavegauge.errors import WavegaugeError
 from wavegauge_viewer.charts import Chart
-from wavegauge_viewer.document import Document
 from wavegauge_viewer.legend import Legend
 from wavegauge_viewer.overlays import RULER_PX, paint_overlays, paint_ruler
 from wavegauge_viewer.qt import colour, draw_text
 from wavegauge_viewer.scene import Scene, Sheet
 from wavegauge_viewer.state import ViewState
 from wavegauge_viewer.theme import THEMES
-from wavegauge_viewer.words import gpu_name
+from wavegauge_viewer.words import contents
 
 MAX_PIXELS = 120_000_000
 _TITLE_PX = 46
@@ -112,7 +110,8 @@ class Picture:
     def _room_px(self, height_px: int | None) -> int:
         """Opened CUs come on top of a free height, and out of a given one."""
         if height_px is None:
-            return self.width_px * 9 // 16 * len(self.scene.stage.documents) - self._top_px
+            wanted_px = sum(lane.wanted_height_px(self.state) + 1 for lane in self.scene.lanes(self.state))
+            return max(self.width_px * 9 // 16 * len(self.scene.stage.documents) - self._top_px, wanted_px)
         opened_px = sum(lane.extra_height_px(self.state) for lane in self.scene.lanes(self.state))
         return height_px - self._trim_px - opened_px
 
@@ -151,21 +150,11 @@ class Picture:
 
     def _subtitle(self, sheet: Sheet) -> str:
         documents, frame = self.scene.stage.documents, sheet.frames[0]
-        parts = [describe(documents[0])] if len(documents) == 1 else ["aligned on the start of one dispatch"]
+        parts = (
+            contents(documents[0].trace) if len(documents) == 1 else ["aligned on the start of one dispatch"]
+        )
         if self.state.range_ticks:
             parts.append(" to ".join(frame.clock.exact(round(ticks)) for ticks in self.state.range_ticks))
         if self.state.kernel_filter:
             parts.append(f"highlighting “{self.state.kernel_filter}”")
         return "  ·  ".join(parts)
-
-
-def describe(document: Document) -> str:
-    trace = document.trace
-    parts = [
-        gpu_name(trace.devices[0]) if len(trace.devices) == 1 else counted(len(trace.devices), "GPU"),
-        counted(len(trace.dispatches), "dispatch"),
-        counted(len(trace.waves), "wave") if len(trace.waves) else "",
-        "simulated" if trace.simulated else trace.format,
-        "in cycles: no clock rate was recorded" if trace.time_unit == "cycles" else "",
-    ]
-    return "  ·  ".join(filter(None, parts))

@@ -21,7 +21,7 @@ def _towards(colour: int, other: int, weight: int) -> int:
 
 
 @compiled()
-def shade(
+def shade(  # Numba would not inline the parts.
     values: Floats,
     full: float,
     columns: Ints,
@@ -31,7 +31,8 @@ def shade(
     hatch_px: int,
     out: Pixels,
 ) -> None:
-    """Paints `values[column, row]` as a heat map. Each of `lines` is a row, SEPARATOR or BLANK.
+    """Paints `values[column, row]` as a heat map. Each line of pixels has two entries in `lines`:
+    the rows whose mean it shows, or SEPARATOR or BLANK.
 
     `colours` has 256 steps, the same again dimmed, and last the separator's. Any value above 0 gets at
     least step 1, so that a short spike stays visible.
@@ -42,23 +43,26 @@ def shade(
     for i in range(len(flat_values)):
         value = flat_values[i]
         flat_steps[i] = np.int32(min(value * factor + np.float32(1.5), np.float32(255))) * (value > 0)
-    width = len(columns)
-    firsts = (columns * values.shape[1]).astype(np.uint32)
-    offsets = dimmed.astype(np.uint32) * np.uint32(256)
-    for y in range(len(lines)):
-        line = out[y]
-        if lines[y] < 0:
-            line[:] = colours[512] if lines[y] == SEPARATOR else colours[0]
-        elif y and lines[y] == lines[y - 1]:
+    width, rows, partners = len(columns), lines[0], lines[1]
+    firsts, offsets = np.empty(width, np.uint32), np.empty(width, np.uint32)
+    for x in range(width):
+        firsts[x], offsets[x] = columns[x] * values.shape[1], dimmed[x] * 256
+    for y in range(len(rows)):
+        line, mine, other = out[y], flat_steps[max(rows[y], 0) :], flat_steps[max(partners[y], 0) :]
+        if rows[y] < 0:
+            line.fill(colours[512] if rows[y] == SEPARATOR else colours[0])
+        elif y and rows[y] == rows[y - 1] and partners[y] == partners[y - 1]:
             above = out[y - 1]
             for x in range(width):
                 line[x] = above[x]
-        else:
-            mine = flat_steps[lines[y] :]
+        elif rows[y] == partners[y]:
             for x in range(width):
                 line[x] = colours[mine[firsts[x]] + offsets[x]]
-    for y in range(len(lines) if hatch_px else 0):
-        for x in range(hatch_px - 1 - y % hatch_px, width if lines[y] >= 0 else 0, hatch_px):
+        else:
+            for x in range(width):
+                line[x] = colours[(int(mine[firsts[x]]) + int(other[firsts[x]]) + 1) // 2 + int(offsets[x])]
+    for y in range(len(rows) if hatch_px else 0):
+        for x in range(hatch_px - 1 - y % hatch_px, width if rows[y] >= 0 else 0, hatch_px):
             out[y, x] = _towards(out[y, x], colours[0], 120)
 
 
@@ -80,7 +84,7 @@ def stack(
     What lies above the column's lowest level is paler, and the room up to its peak paler still.
     """
     height = out.shape[0]
-    out[:] = background
+    out.fill(background)
     for x in range(len(columns)):
         column, fade = columns[x], 190 if dimmed[x] else 0
         total, y, thickest = 0.0, 0, 0
@@ -95,7 +99,7 @@ def stack(
             while y < min(max(int(total * height + 0.5), 1), height):
                 out[height - 1 - y, x] = solid if y <= low else pale
                 y += 1
-        faint = _towards(colours[thickest], background, 235 if fade else 185)
+        faint = _towards(colours[thickest], background, 235 if fade else 170)
         for above in range(y, min(int(peaks[column] * height + 0.5), height)):
             out[height - 1 - above, x] = faint
     for y in range(height):
@@ -109,5 +113,5 @@ def load() -> None:
     """Compiles the loops, or reads them from the cache, ahead of the first frame."""
     values, columns, flags = np.zeros((1, 1), np.float32), np.zeros(1, np.int64), np.zeros(1, np.bool_)
     colours, out = np.zeros(513, np.uint32), np.zeros((1, 1), np.uint32)
-    shade(values, 1.0, columns, columns, colours, flags, 0, out)
+    shade(values, 1.0, columns, np.zeros((2, 1), np.int64), colours, flags, 0, out)
     stack(values, colours, np.zeros(1), np.zeros(1), columns, flags, flags, 1, 0, out)

@@ -80,6 +80,9 @@ class Scene:
                 )
             else:
                 free.append(position)
+        wants_px = {i: lanes[i].wanted_height_px(state) - heights[i] for i in free}
+        if sum(heights) + len(lanes) + sum(wants_px.values()) <= room_px:
+            heights = [height_px + wants_px.get(i, 0) for i, height_px in enumerate(heights)]
         for kind, share in (("occupancy", _OCCUPANCY_SHARE), ("cus", 1), ("occupancy", 1)):
             growing = [position for position in free if lanes[position].kind == kind]
             spare_px = int(max(room_px - sum(heights) - len(lanes), 0) * share)
@@ -114,12 +117,16 @@ class Sheet:
     scroll_px: int = 0
     room_px: int | None = None
     """The height to fit the lanes to, if not the area's."""
+    is_live: bool = False
 
     @cached_property
     def frames(self) -> list[Frame]:
         stage = self.scene.stage
         axis = stage.axis(self.state, GUTTER_PX, self.area.width() - GUTTER_PX - RIGHT_MARGIN_PX)
-        return [Frame(stage, run, self.state, axis, self.scale) for run in range(len(stage.documents))]
+        return [
+            Frame(stage, run, self.state, axis, self.scale, self.is_live)
+            for run in range(len(stage.documents))
+        ]
 
     @cached_property
     def placed(self) -> list[Placed]:

@@ -11,7 +11,7 @@ Pixels: TypeAlias = NDArray[np.uint32]
 
 _BLUE, _ORANGE, _GREEN, _PINK, _SKY = 0xFF3A86CC, 0xFFE69F00, 0xFF1FA884, 0xFFCC79A7, 0xFF7CC6F0
 _RED, _YELLOW, _INDIGO, _OLIVE, _WINE = 0xFFD9622B, 0xFFE3D55A, 0xFF7A68C9, 0xFF8F9433, 0xFFA33B6B
-_GREY, _PALE_GREY = 0xFF8A93A0, 0xFFB9BFC8
+_GREY = 0xFF8A93A0
 
 CATEGORIES = (_BLUE, _ORANGE, _GREEN, _PINK, _SKY, _RED, _YELLOW, _INDIGO, _OLIVE, _WINE)
 OTHER = 0xFF9C8C7A
@@ -32,10 +32,10 @@ SHARES = {
     "ceiling": _RED,
     "grid": _INDIGO,
     "uneven_workgroup": _PINK,
-    "launch_rate": _YELLOW,
+    "launch_rate": _GREEN,
     "tail": _ORANGE,
-    "other_kernels": _GREEN,
-    "unexplained": _PALE_GREY,
+    "other_kernels": _OLIVE,
+    "unexplained": _GREY,
 }
 
 
@@ -52,6 +52,10 @@ class Theme:
     neutral: int
     empty_fade: float
     heat_stops: tuple[int, ...]
+
+    def idle(self, cause: str) -> int:
+        """Paler than a kernel's colour of the same hue."""
+        return int(mix(GAP_CAUSES[cause], self.background, self.empty_fade * 0.7))
 
     def empty(self, share: str) -> int:
         """For slots that were empty for this reason: paler than anything that was used."""

@@ -3,7 +3,7 @@
 import math
 
 from wavegauge.analysis.wording import counted
-from wavegauge.model import Device
+from wavegauge.model import Device, Trace
 
 
 def figure(value: float | None) -> str:
@@ -22,3 +22,20 @@ def gpu_name(device: Device) -> str:
     name = device.name or device.target or "GPU model not recorded"
     name += f" ({device.target})" if device.target and device.target not in name else ""
     return name + (f", {counted(device.cus, device.unit)}" if device.cus else "")
+
+
+def contents(trace: Trace) -> list[str]:
+    """A few phrases that say what a trace is."""
+    gpus = counted(len(trace.devices), "GPU") if trace.devices else ""
+    parts = [
+        gpu_name(trace.devices[0]) if len(trace.devices) == 1 else gpus,
+        counted(len(trace.dispatches), "dispatch") if len(trace.dispatches) else "",
+        counted(len(trace.waves), "wave") if len(trace.waves) else "",
+        "simulated" if trace.simulated else trace.format,
+        "in cycles: no clock rate was recorded" if trace.time_unit == "cycles" else "",
+    ]
+    return [part for part in parts if part]
+
+
+def unit_text(unit: str) -> str:
+    return "%" if unit == "Pct" else unit

@@ -52,14 +52,21 @@ def summarise(
 
 
 def emptiest(index: DeviceIndex) -> tuple[int, int] | None:
-    """The stretch that falls furthest, in slot time, below the mean occupancy of the time in kernels."""
+    """The stretch that falls furthest, in slot time, below the usual occupancy of the time in kernels.
+
+    Usual is halfway from the mean down to the lowest tenth, so that a slow decline is not part of a drop.
+    """
     first, last = index.busy.starts[:1], index.busy.ends[-1:]
     if not index.parts or not len(first):
         return None
     edges = np.unique(first[0] + np.linspace(0, last[0] - first[0], _COLUMNS + 1).astype(np.int64))
     known_ticks = (index.busy.coverage(edges) - index.unknown.coverage(edges)) * np.diff(edges)
     used = index.mean_waves_per_cu(edges) * np.diff(edges)
-    lack = np.append(0, np.cumsum(known_ticks * used.sum() / max(known_ticks.sum(), 1) - used))
+    busy = known_ticks > 0
+    if not busy.any():
+        return None
+    low = np.quantile(used[busy] / known_ticks[busy], 0.1, weights=known_ticks[busy], method="inverted_cdf")
+    lack = np.append(0, np.cumsum(known_ticks * (used.sum() / known_ticks.sum() + low) / 2 - used))
     end = int((lack - np.minimum.accumulate(lack)).argmax())
     start = end - int(lack[end::-1].argmin())
     return (int(edges[start]), int(edges[end])) if end > start else None

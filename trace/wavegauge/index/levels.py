@@ -75,7 +75,7 @@ class Levels:
         return int(self.level.shape[1])
 
     def means(self, edges: Ints, scale: float = 1.0, *, running: bool = False) -> Floats:
-        """The mean level in each pixel, as [pixel, series]. With `running`, each series adds those before it."""
+        """The mean level in each pixel, as [pixel, series]. With `running`, series add up in turn."""
         out = np.empty((len(edges) - 1, self.count), np.float32)
         _means(
             *self._arrays,

@@ -40,6 +40,8 @@ class Frame:
     axis: Axis
     scale: float
     """Device pixels for each logical pixel."""
+    is_live: bool = False
+    """In the window, where lanes can be folded."""
     _shared: dict[object, Any] = field(default_factory=dict)
 
     @property
@@ -144,6 +146,10 @@ class Lane(ABC):
     def natural_height_px(self, state: ViewState) -> int:
         """The least that it needs."""
 
+    def wanted_height_px(self, state: ViewState) -> int:
+        """What it should have before any other lane grows."""
+        return self.natural_height_px(state)
+
     def grown_height_px(self, state: ViewState, room_px: int) -> int:
         """The height that it would take of more room."""
         return self.natural_height_px(state)
@@ -162,7 +168,8 @@ class Lane(ABC):
     def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         """The gutter, and anything else that does not move with time."""
         theme, middle = frame.theme, box.top() + min(box.height(), 22) / 2
-        draw_triangle(painter, 11, middle, theme.muted, opened=not self.is_folded(frame.state))
+        if frame.is_live:
+            draw_triangle(painter, 11, middle, theme.muted, opened=not self.is_folded(frame.state))
         draw_text(painter, 21, middle, self.title, theme.text, max_px=GUTTER_PX - 26)
         if self.note and box.height() >= 32:
             draw_text(

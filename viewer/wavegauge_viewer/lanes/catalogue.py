@@ -54,7 +54,7 @@ def _occupancy_lanes(document: Document, run: int, device: int) -> Iterator[Lane
     if best and (len(best.units) > 1 or best.units.cu[0] >= 0):
         yield HeatLane(document, run, device, best)
         return
-    unknown = [item for item in document.ceilings.diagnostics if item.code.startswith("unknown_gpu")]
+    unknown = [item for item in document.ceilings.diagnostics if item.code.startswith("gpu_")]
     if best:
         reason = "The samples do not say which CU they are from."
     elif unknown:

@@ -12,13 +12,12 @@ from wavegauge.analysis.summary import how_to_get_waves
 from wavegauge.columns import MISSING, Floats, Ints
 from wavegauge.index.occupancy import Occupancy
 from wavegauge.index.spans import Spans
-from wavegauge.index.units import unit_name, xcd_count
+from wavegauge.index.units import unit_name
 from wavegauge_viewer import raster
 from wavegauge_viewer.document import Document
-from wavegauge_viewer.lanes import heat_captions
+from wavegauge_viewer.lanes import heat_captions, heat_gutter
 from wavegauge_viewer.lanes.bars import bar_at, bar_box, paint_bars
 from wavegauge_viewer.lanes.base import (
-    GUTTER_PX,
     HATCH_PX,
     Frame,
     Hit,
@@ -30,13 +29,12 @@ from wavegauge_viewer.lanes.base import (
 from wavegauge_viewer.lanes.heat_layout import OPEN_UNIT_PX, Engine, HeatLayout
 from wavegauge_viewer.lanes.occupancy import full_scale
 from wavegauge_viewer.lanes.waves import WAVES, UnitWaves
-from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text, draw_triangle
+from wavegauge_viewer.qt import draw_pixels
 from wavegauge_viewer.state import Selection, ViewState
 from wavegauge_viewer.theme import mix
 
 _HEADER_PX = 22
 _FOOTER_PX = 17
-_ENGINE_LABEL_PX = (52, 96)
 
 
 class HeatLane(Lane):
@@ -94,6 +92,9 @@ class HeatLane(Lane):
     def natural_height_px(self, state: ViewState) -> int:
         return self._trim_px + self._layouts(state.toggled, state.open_units, 0).least_px
 
+    def wanted_height_px(self, state: ViewState) -> int:
+        return self._trim_px + self._layouts(state.toggled, state.open_units, 0).unpaired_px
+
     def grown_height_px(self, state: ViewState, room_px: int) -> int:
         return self._trim_px + self._layouts(state.toggled, state.open_units, room_px - self._trim_px).used_px
 
@@ -139,7 +140,7 @@ class HeatLane(Lane):
         )
         pixels = np.empty((len(lines), len(frame.columns)), np.uint32)
         hatch_px = round(HATCH_PX * frame.scale) * (self.occupancy.is_model or self._trace.simulated)
-        lines = np.where(lines < 0, lines, series[lines])
+        lines = np.where(lines < 0, lines, series[np.stack([lines, layout.partners[lines]])])
         raster.shade(
             values, self.full, frame.columns, lines, colours, frame.dimmed(self._device), hatch_px, pixels
         )
@@ -170,57 +171,23 @@ class HeatLane(Lane):
     def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         super().paint_fixed(painter, frame, box)
         header = QRectF(box.left(), box.top(), box.width(), min(_HEADER_PX, box.height()))
-        heat_captions.paint_header(painter, frame, header, self.occupancy, self.full, self._caption)
+        layout, top, theme = self._layout(frame.state, box.height()), box.top() + _HEADER_PX, frame.theme
+        paired = f"Two {self._gpu.unit}s a row.  " * (
+            layout.units_a_row > 1 and not self.is_folded(frame.state)
+        )
+        heat_captions.paint_header(painter, frame, header, self.occupancy, self.full, paired + self._caption)
         if self.is_folded(frame.state):
             return
-        layout, top, theme = self._layout(frame.state, box.height()), box.top() + _HEADER_PX, frame.theme
         if self._footer:
             area = QRectF(box.left(), top + len(layout.lines) + 1, box.width(), _FOOTER_PX - 1)
             paint_unknown(painter, frame, area, self._footer)
         if layout.engines[0].se != MISSING:
-            self._paint_engines(painter, frame, top, layout)
-        every = next(step for step in (1, 2, 4, 8, 16, 32) if step * layout.row_px >= 11)
-        for unit, (first, last) in layout.bands.items():
-            labelled = every == 1 or (
-                len(layout.engines) == 1 and unit % (2 * every) == 0 and first + 11 < len(layout.lines)
-            )
-            if unit in layout.opened or (labelled and unit < layout.unit_count):
-                name = self.names[unit].removeprefix(f"SE {self.occupancy.units.se[unit]} ")
-                ink, y = (
-                    theme.text if unit in layout.opened else theme.muted,
-                    top + first + max((last - first) / 2, 5),
-                )
-                width_px = draw_text(painter, GUTTER_PX - 5, y, name, ink, size_px=SMALL_PX, align=1)
-                if unit in self._wave_rows and (every == 1 or unit in layout.opened):
-                    draw_triangle(
-                        painter, GUTTER_PX - 12 - max(width_px, 28), y, ink, opened=unit in layout.opened
-                    )
+            heat_gutter.paint_engines(painter, theme, top, layout, self._gpu)
+        heat_gutter.paint_units(
+            painter, theme, top, layout, self.names, self._wave_rows if frame.is_live else ()
+        )
         for unit, area in self._opened(box, layout):
             self._waves(unit).paint_gutter(painter, frame, area)
-
-    def _paint_engines(self, painter: QPainter, frame: Frame, top: int, layout: HeatLayout) -> None:
-        xcds, theme, last_xcd = xcd_count(self._gpu), frame.theme, None
-        per_xcd = (self._gpu.shader_engines or 0) // xcds
-        for number, engine in enumerate(layout.engines):
-            first, last = layout.band_of(number)
-            xcd = engine.se // per_xcd if xcds > 1 else None
-            left = _ENGINE_LABEL_PX[0] if xcds > 1 else 21
-            if number:
-                x = 6 if xcd != last_xcd else left
-                painter.fillRect(QRectF(x, top + first - 1, GUTTER_PX - x, 1), colour(theme.line))
-            if xcd != last_xcd:
-                draw_text(painter, 10, top + first + 6, f"XCD {xcd}", theme.text, size_px=SMALL_PX)
-            if last - first >= 8 or (xcd != last_xcd and last - first >= 3):
-                size_px = SMALL_PX if last - first >= 11 else 9
-                draw_text(
-                    painter,
-                    left,
-                    top + first + min(6, (last - first) / 2),
-                    f"SE {engine.se}",
-                    theme.muted,
-                    size_px=size_px,
-                )
-            last_xcd = xcd
 
     def hit(self, frame: Frame, box: QRect, x_px: float, y_px: float) -> Hit | None:
         layout, line = self._layout(frame.state, box.height()), int(y_px) - box.top() - _HEADER_PX
@@ -241,7 +208,7 @@ class HeatLane(Lane):
         )
         opens = self.unit_key(row) if row in self._wave_rows else ""
         if x_px < box.left():
-            on_engine = engine.se != MISSING and (x_px < _ENGINE_LABEL_PX[1] or not is_unit)
+            on_engine = engine.se != MISSING and (x_px < heat_gutter.ENGINE_NAMES_END_PX or not is_unit)
             if on_engine:
                 return Hit((f"SE {engine.se}: click to fold or unfold",), folds=self._engine_key(engine))
             return Hit((self.names[row] + (": click for its waves" if opens else ""),), opens=opens)
@@ -251,14 +218,18 @@ class HeatLane(Lane):
         self, frame: Frame, layout: HeatLayout, edges: Ints, row: int, engine: Engine, opens: str
     ) -> Hit:
         values, series = self._values(frame, edges, layout)
-        name = self.names[row] if row < layout.unit_count else f"SE {engine.se}, mean {self._gpu.unit}"
         statistic = "mean" if self.occupancy.is_model else frame.state.statistic
-        waves = f"{values[0, series[row]]:.2f}".removesuffix(".00")
-        of = f" of {self._gpu.slots_per_cu}" if self._gpu.slots_per_cu else ""
-        lines = [f"{name}: {waves}{of} waves", f"{statistic}, {self.occupancy.basis}", frame.when(*edges)]
         missing = self._index.unknown if self.occupancy.is_model else self._index.unrecorded
-        if missing.under(edges)[0] >= 0 and not values[0, series[row]]:
-            lines[:2] = [f"{name}: not recorded"]
+        of, lines = f" of {self._gpu.slots_per_cu}" if self._gpu.slots_per_cu else "", []
+        for each in dict.fromkeys([row, int(layout.partners[row])]):
+            name = self.names[each] if each < layout.unit_count else f"SE {engine.se}, mean {self._gpu.unit}"
+            waves = values[0, series[each]]
+            is_unknown = missing.under(edges)[0] >= 0 and not waves
+            lines.append(
+                f"{name}: "
+                + ("not recorded" if is_unknown else f"{waves:.2f}".removesuffix(".00") + f"{of} waves")
+            )
+        lines += [f"{statistic}, {self.occupancy.basis}", frame.when(*edges)]
         running = _first_under(self._index.dispatches, edges)
         selection = None if running == MISSING else Selection("dispatches", self.run, running)
         return Hit((*lines, *["Double-click for its waves"] * bool(opens)), selection, opens)

@@ -122,7 +122,7 @@ def _event_colours(frame: Frame, rows: Ints) -> Pixels:
 
 
 def _gap_colours(frame: Frame, rows: Ints) -> Pixels:
-    return np.array([GAP_CAUSES[name] for name in CAUSES], np.uint32)[frame.document.gaps.cause[rows]]
+    return np.array([frame.theme.idle(name) for name in CAUSES], np.uint32)[frame.document.gaps.cause[rows]]
 
 
 def _gap_label(frame: Frame, row: int) -> str:

@@ -20,6 +20,8 @@ _SETTLE_MS = 25
 class Panel(QWidget, Generic[T]):
     title = ""
     needs_analysis = False
+    wanted_height_px = 0
+    """The panels grow to this while this one is shown."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -65,7 +67,7 @@ class Panel(QWidget, Generic[T]):
         session = self.session
         if session.scene is None or not self.applies_to(session.document):
             return
-        scope, ready = session.scope, session.document.analysis is not None
+        scope, ready = session.scope, all(each.analysis for each in session.stage.documents)
         wanted = (session.run, ready, session.state.theme, session.state.time_unit, self.inputs(scope))
         if wanted != self._shown_for and (ready or not self.needs_analysis):
             self._shown_for = wanted

@@ -1,5 +1,6 @@
 """The occupancy calculator, with curves over registers, LDS and workgroup size."""
 
+from dataclasses import replace
 from html import escape
 
 from PySide6.QtCore import Qt
@@ -10,6 +11,7 @@ from PySide6.QtWidgets import (
     QFormLayout,
     QGridLayout,
     QHBoxLayout,
+    QLabel,
     QSpinBox,
     QWidget,
 )
@@ -32,6 +34,7 @@ _FIELDS = {
     "sgprs": ("&SGPRs", 0, 128, 8),
     "lds_bytes": ("&LDS bytes", 0, 1 << 20, 1024),
 }
+_USUAL = Kernel(256, 64, 0, 0, 0, 64, False)
 _OWN = "This trace's GPU"
 
 
@@ -41,7 +44,8 @@ class Calculator(QDialog):
         configured(self, windowTitle="Occupancy calculator")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._theme, self._own = theme, target
-        kernel = kernel or Kernel(256, 64, 0, 0, 0, 64, False)
+        lacking = [name for name in ("workgroup_size", "vgprs") if kernel and getattr(kernel, name) <= 0]
+        kernel = replace(kernel, **{name: getattr(_USUAL, name) for name in lacking}) if kernel else _USUAL
         self.gpu, self.text = QComboBox(), text_view()
         self.gpu.addItems([*[_OWN] * bool(target), *gpus.products(), *gpus.targets()])
         self.gpu.setCurrentText(_OWN if target else "MI300X")
@@ -50,6 +54,8 @@ class Calculator(QDialog):
         self.cu_mode.setChecked(bool(kernel.cu_mode))
         self.fields: dict[str, QSpinBox] = {}
         form = QFormLayout()
+        if guessed := [*["GPU"] * (kernel is not _USUAL and not target), *map(spaced, lacking)]:
+            form.addRow(QLabel(f"Not recorded for this dispatch, so only\nan example: {', '.join(guessed)}."))
         form.addRow("&GPU", self.gpu)
         for name, (label, least, most, step) in _FIELDS.items():
             field = self.fields[name] = QSpinBox(minimum=least, maximum=most, singleStep=step)

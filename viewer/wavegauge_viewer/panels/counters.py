@@ -19,7 +19,7 @@ from wavegauge_viewer.qt import colour, configured, draw_text, guarded
 from wavegauge_viewer.theme import THEMES
 from wavegauge_viewer.window.session import Scope, Session
 from wavegauge_viewer.window.tip import Tip
-from wavegauge_viewer.words import spaced
+from wavegauge_viewer.words import spaced, unit_text
 
 
 class ChartView(QScrollArea):
@@ -80,7 +80,7 @@ class _PerBox(QComboBox):
 
 
 class CountersPanel(TablePanel):
-    title = "Counters"
+    title, wanted_height_px = "Counters", 270
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -122,7 +122,7 @@ class CountersPanel(TablePanel):
                 Column(title, np.array([getattr(each, key) for each in found], np.float64), 82)
                 for title, key in figures
             ),
-            Column("Unit", Labels.of(each.unit for each in found), 100),
+            Column("Unit", Labels.of(unit_text(each.unit) for each in found), 100),
             Column(
                 "Caution",
                 Labels.of(notes),
@@ -131,7 +131,7 @@ class CountersPanel(TablePanel):
             ),
             Column("Table", Labels.of(each.table for each in found), 160),
         ]
-        return Listing(columns, np.arange(len(found)), caption=f"metrics and counters of {scope.label}")
+        return Listing(columns, np.arange(len(found)), caption=f"Metrics and counters of {scope.label}")
 
     def present(self, content: Listing) -> None:
         super().present(content)
@@ -165,7 +165,7 @@ class CountersPanel(TablePanel):
 
 
 class ChannelsPanel(Panel[Chart | None]):
-    title = "L2 channels"
+    title, wanted_height_px = "L2 channels", 380
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

@@ -6,11 +6,11 @@ from html import escape
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtWidgets import QVBoxLayout
 
+from wavegauge import gpus
 from wavegauge.analysis.wording import percent
 from wavegauge_viewer.document import Document
-from wavegauge_viewer.facts import Facts, facts_of, facts_of_range
+from wavegauge_viewer.facts import Facts, facts_of, facts_of_range, facts_of_runs
 from wavegauge_viewer.panels.base import Panel, marked_up, text_view
-from wavegauge_viewer.picture import describe
 from wavegauge_viewer.theme import GAP_CAUSES, SHARES, THEMES, Theme, css
 from wavegauge_viewer.window.session import Scope, Session
 from wavegauge_viewer.words import spaced
@@ -20,9 +20,11 @@ _HINTS = [
     ("Drag, A, D", "pan"),
     ("F", "fit the whole trace"),
     ("Click", "select"),
-    ("Double-click", "zoom to it, or open a CU"),
+    ("Double-click", "zoom to it, or open its waves"),
     ("Shift+drag", "measure a range"),
     ("N, G", "next dispatch, next gap"),
+    ("I", "largest gap"),
+    ("L, E", "longest wave, emptiest stretch"),
     ("C", "colour empty slots by cause"),
     ("X", "squeeze idle time"),
     ("F1", "all keys"),
@@ -68,8 +70,10 @@ class DetailsPanel(Panel[str]):
         elif scope.span_ticks:
             facts = facts_of_range(document, *scope.span_ticks, session.clock)
         else:
-            facts, links = Facts(document.trace.name, "Trace", _HINTS * bool(document.devices)), {}
-            facts.headline = describe(document).replace("  ·  ", ", ")
+            facts, links = facts_of_runs(session.stage.documents), {}
+            facts.rows = _HINTS * bool(document.devices)
+            if any(gpus.limits_of(device) is None for device in document.trace.devices):
+                links["name_gpu"] = "Name the GPU, to get ceilings…"
         return _html(facts, links, theme)
 
     def present(self, content: str) -> None:

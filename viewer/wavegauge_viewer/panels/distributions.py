@@ -32,7 +32,7 @@ class Distributions:
 
 
 class DistributionsPanel(Panel[Distributions]):
-    title = "Waves"
+    title, wanted_height_px = "Waves", 230
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -66,7 +66,9 @@ class DistributionsPanel(Panel[Distributions]):
         )
         what = "the selected kernel" if scope.selection and scope.selection.kind == "kernel" else scope.label
         lifetimes = f"Lifetime ({unit}) of {counts.sum():,} waves of {what}, {basis}"
-        return Distributions(edges / size, counts, lifetimes, loads, names, f"Load per CU: from {spread}")
+        return Distributions(
+            edges / size, counts, lifetimes, loads, names, f"Load per {trace.devices[0].unit}: from {spread}"
+        )
 
     def present(self, content: Distributions) -> None:
         self.content, theme = content, THEMES[self.session.state.theme]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QListWidget, QListWidgetItem
 
-from wavegauge.analysis.compare import compare
+from wavegauge.analysis.compare import comparison
 from wavegauge.analysis.findings import Finding, findings, summary
 from wavegauge.analysis.wording import percent
 from wavegauge_viewer.document import Document
@@ -20,6 +20,8 @@ class Story:
     title: str
     paragraphs: tuple[str, ...]
     finding: Finding | None = None
+    places: tuple[Selection, ...] = ()
+    """For a change: its dispatch in each run that has it."""
 
 
 class FindingsPanel(Panel[list[Story]]):
@@ -31,6 +33,7 @@ class FindingsPanel(Panel[list[Story]]):
         super().__init__(session)
         self.list, self.text = QListWidget(), text_view()
         self.stories: list[Story] = []
+        self.list.setWordWrap(True)
         self.list.setFrameShape(QListWidget.Shape.NoFrame)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         layout = configured(QHBoxLayout(self), spacing=1)
@@ -47,7 +50,7 @@ class FindingsPanel(Panel[list[Story]]):
         stories = [_story(finding) for finding in findings(ledger, gaps)]
         top = [f"{story.finding.title}. {story.finding.text}" for story in stories[:1] if story.finding]
         first = ["Shares are of the time from first kernel to last. Click a finding to go to it."] * bool(
-            stories
+            stories and scope.document.devices
         )
         return [Story("Summary", (summary(ledger, gaps), *top, *first)), *stories]
 
@@ -64,7 +67,11 @@ class FindingsPanel(Panel[list[Story]]):
         )
 
     def _go(self, item: QListWidgetItem) -> None:
-        finding, session = self.stories[self.list.row(item)].finding, self.session
+        story, session = self.stories[self.list.row(item)], self.session
+        finding = story.finding
+        for place in story.places[:1]:
+            session.change(show_causes=True)
+            session.go_to(place)
         if finding is None:
             return
         if finding.kind == "occupancy":
@@ -86,16 +93,30 @@ def _story(finding: Finding) -> Story:
 
 
 class ChangesPanel(FindingsPanel):
-    title, needs_analysis = "Changes", False
+    title = "Changes"
 
     def applies_to(self, document: Document) -> bool:
-        return len(self.session.stage.documents) > 1
+        """A what-if has its own table, and is only one dispatch of the run above it."""
+        traces = [each.trace for each in self.session.stage.documents]
+        return len(traces) > 1 and not (
+            traces[1].simulated and len(traces[1].dispatches) < len(traces[0].dispatches)
+        )
 
     def compute(self, scope: Scope) -> list[Story]:
-        documents = self.session.stage.documents
-        found = compare(documents[0].trace, documents[max(scope.run, 1)].trace)
-        changes = [Story(each["title"], (each["text"],)) for each in found["findings"]]
+        runs = (0, max(scope.run, 1))
+        a, b = (self.session.stage.documents[run] for run in runs)
+        found, examples = comparison((a.analyse().ledger, b.analyse().ledger), (a.gaps, b.gaps))
+        changes = [
+            Story(
+                each["title"],
+                (f"{each['title']}.", each["text"]),
+                places=tuple(
+                    Selection("dispatches", run, row) for run, row in zip(runs, rows, strict=True) if row >= 0
+                ),
+            )
+            for each, rows in zip(found["findings"], examples, strict=True)
+        ]
         return [
-            Story("From A to B", (found["summary"], *(change.paragraphs[0] for change in changes[:2]))),
+            Story("From A to B", (found["summary"], *(" ".join(c.paragraphs) for c in changes[:2]))),
             *changes,
         ]

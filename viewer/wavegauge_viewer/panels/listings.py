@@ -97,7 +97,7 @@ class KernelsPanel(TablePanel):
         ]
         codes, listed = names.codes[rows], np.flatnonzero(kernels.dispatches)
         return Listing(
-            columns, listed, "kernel", codes, codes, [Labels(codes, names.names)], "kernels" + _where(scope)
+            columns, listed, "kernel", codes, codes, [Labels(codes, names.names)], "Kernels" + _where(scope)
         )
 
 
@@ -133,7 +133,7 @@ class DispatchesPanel(TablePanel):
             None,
             table.kernel.codes,
             [table.kernel],
-            "dispatches" + _where(scope),
+            "Dispatches" + _where(scope),
         )
 
 
@@ -170,12 +170,22 @@ class GapsPanel(TablePanel):
         ]
         codes = document.trace.dispatches.kernel.codes[gaps.next]
         return Listing(
-            columns, rows, "gaps", None, codes, caption=f"gaps{_where(scope)}:  {',  '.join(by_cause)}"
+            columns,
+            rows,
+            "gaps",
+            None,
+            codes,
+            caption=f"Gaps{_where(scope)}",
+            remark=f".   {',  '.join(by_cause)}",
         )
 
 
 class DiagnosticsPanel(TablePanel):
     title = "Diagnostics"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.add_reading_pane()
 
     def applies_to(self, document: Document) -> bool:
         return True
@@ -188,9 +198,7 @@ class DiagnosticsPanel(TablePanel):
             Column("What it affects", Labels.of(item.message for item in items), 640),
             Column("What to do", Labels.of(item.remedy for item in items), 300),
         ]
-        return Listing(
-            columns, np.arange(len(items)), caption="things that were skipped, repaired or assumed"
-        )
+        return Listing(columns, np.arange(len(items)), caption="Skipped, repaired or assumed")
 
 
 class BookmarksPanel(TablePanel):
@@ -216,7 +224,7 @@ class BookmarksPanel(TablePanel):
             time_column(self.session, "Length", ticks[:, 1] - ticks[:, 0]),
             Column("Note", Labels.of(mark.note for mark in marks)),
         ]
-        return Listing(columns, np.arange(len(marks)), caption="bookmarks")
+        return Listing(columns, np.arange(len(marks)), caption="Bookmarks")
 
     def _current(self) -> Bookmark | None:
         index = self.view.currentIndex()

@@ -21,8 +21,10 @@ class PacketsPanel(TablePanel):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        self.add_reading_pane()
         self.story, self._paragraphs = text_view(), [""]
-        self.body.addWidget(self.story, 1)
+        self.body.addWidget(self.story, 2)
+        self.body.setStretch(0, 5)
 
     def applies_to(self, document: Document) -> bool:
         return bool(document.trace.capture.packet_log)
@@ -56,7 +58,10 @@ class PacketsPanel(TablePanel):
             ),
         ]
         return Listing(
-            columns, np.arange(len(packets)), caption="packets in the order built; yellow ones make gaps"
+            columns,
+            np.arange(len(packets)),
+            caption="Packets, in the order built",
+            remark=". Yellow ones make gaps.",
         )
 
     def present(self, content: Listing) -> None:

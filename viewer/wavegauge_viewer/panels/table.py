@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Hashable
+from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +19,14 @@ from PySide6.QtWidgets import (
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QTableView,
+    QTextBrowser,
     QVBoxLayout,
 )
 
 from wavegauge.columns import Ints
 from wavegauge.export.spreadsheet import write_csv
 from wavegauge.outputs import whole_output
-from wavegauge_viewer.panels.base import Panel
+from wavegauge_viewer.panels.base import Panel, text_view
 from wavegauge_viewer.panels.table_model import Index, Listing, ListingModel
 from wavegauge_viewer.qt import colour, configured, draw_text, guarded
 from wavegauge_viewer.state import Selection, ViewState
@@ -37,6 +39,8 @@ _ROW_PX = 20
 
 class TablePanel(Panel[Listing]):
     """A click selects what a row stands for; a double click or Enter also goes to it."""
+
+    wanted_height_px = 230
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -63,10 +67,25 @@ class TablePanel(Panel[Listing]):
         self.view.horizontalHeader().sortIndicatorChanged.connect(
             lambda *_: self._arrange(self.model.listing)
         )
-        self.view.selectionModel().currentRowChanged.connect(self._on_current)
+        # Not on a change of the current row, which Qt also makes when the table gains focus.
+        self.view.selectionModel().selectionChanged.connect(self._on_chosen)
         self.view.doubleClicked.connect(self.activate)
         session.changed.connect(self._on_changed)
         session.opened.connect(self._clear)
+
+    def add_reading_pane(self) -> QTextBrowser:
+        """For tables of prose, which one line cannot hold: it shows the current row in full."""
+        pane = text_view()
+
+        def tell(index: QModelIndex) -> None:
+            columns = self.model.listing.columns if index.isValid() else ()
+            cells = ((column.title, column.text(int(self.model.order[index.row()]))) for column in columns)
+            pane.setHtml("<br>".join(f"<b>{title}:</b> {escape(text)}" for title, text in cells if text))
+
+        self.body.addWidget(pane, 2)
+        self.view.selectionModel().currentRowChanged.connect(tell)
+        self.model.modelReset.connect(lambda: tell(self.model.index(0, 0)))
+        return pane
 
     def inputs(self, scope: Scope) -> Hashable:
         return scope.span_ticks, self.session.state.colour_by
@@ -97,11 +116,13 @@ class TablePanel(Panel[Listing]):
         for position, column in enumerate(listing.columns if is_new else ()):
             self.view.setColumnWidth(position, column.width_px)
         some = f"{len(order):,} of " if len(order) < len(listing.rows) else ""
-        self.caption.setText(f"{some}{len(listing.rows):,} {listing.caption}")
+        self.caption.setText(f"{listing.caption}: {some}{len(listing.rows):,}{listing.remark}")
         self._follow()
 
     def _on_changed(self, before: ViewState) -> None:
         state = self.session.state
+        if state.selection is None and before.selection and before.selection.kind == self.model.listing.kind:
+            self.view.clearSelection()
         if self.isVisible() and (before.selection, before.kernel_filter) != (
             state.selection,
             state.kernel_filter,
@@ -129,8 +150,10 @@ class TablePanel(Panel[Listing]):
             return None
         return Selection(listing.kind, self.session.run, listing.item(int(self.model.order[index.row()])))
 
-    def _on_current(self, index: QModelIndex) -> None:
-        if not self._is_following and (selection := self._selection_at(index)):
+    def _on_chosen(self) -> None:
+        index = self.view.currentIndex()
+        is_chosen = not self._is_following and self.view.selectionModel().isSelected(index)
+        if is_chosen and (selection := self._selection_at(index)):
             self.session.select(selection)
 
     def activate(self, index: QModelIndex) -> None:

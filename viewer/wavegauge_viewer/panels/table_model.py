@@ -67,6 +67,7 @@ class Listing:
     searched: Sequence[Labels] = ()
     """Text that the filter looks in, besides the columns."""
     caption: str = ""
+    remark: str = ""
 
     def item(self, row: int) -> int:
         return row if self.items is None else int(self.items[row])

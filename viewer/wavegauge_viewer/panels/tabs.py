@@ -39,6 +39,7 @@ class Tabs(QTabWidget):
     def __init__(self, session: Session) -> None:
         super().__init__(documentMode=True)
         self._session, self._run = session, 0
+        self._names: list[str] = []
         self.panels = {kind.title: kind(session) for kind in PANELS}
         for title, panel in self.panels.items():
             self.addTab(panel, title)
@@ -57,8 +58,11 @@ class Tabs(QTabWidget):
             self.runs.clear()
             self.runs.addItems([stage.run_label(run)[:40] for run in range(len(stage.documents))])
             self.runs.setVisible(len(stage.documents) > 1)
+            names, before = [document.trace.name for document in stage.documents], self._names
+            self._names, shown = names, self.currentIndex()
             self._sort_out()
-            self.setCurrentIndex(next(index for index in range(self.count()) if self.isTabVisible(index)))
+            if names != before or not self.isTabVisible(shown):
+                self.setCurrentIndex(next(index for index in range(self.count()) if self.isTabVisible(index)))
 
     def _on_changed(self, before: ViewState) -> None:
         if self._session.scene and (

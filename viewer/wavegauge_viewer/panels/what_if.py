@@ -3,7 +3,7 @@
 from dataclasses import replace
 from html import escape
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QLineEdit, QPushButton, QWidget
 
 from wavegauge.errors import WavegaugeError
@@ -13,8 +13,10 @@ from wavegauge_viewer.document import Document
 from wavegauge_viewer.panels.base import text_view
 from wavegauge_viewer.qt import configured
 from wavegauge_viewer.window.jobs import Jobs, Progress
+from wavegauge_viewer.words import spaced
 
 _LABELS = {"vgprs": "VGPRs", "agprs": "AGPRs", "sgprs": "SGPRs", "lds_bytes": "LDS bytes", "gpu": "GPU"}
+_NVIDIA_LABELS = {"vgprs": "Registers", "agprs": "", "sgprs": "", "lds_bytes": "Shared memory bytes"}
 
 
 class WhatIfDialog(QDialog):
@@ -35,15 +37,21 @@ class WhatIfDialog(QDialog):
             "Change a value and simulate. The result appears here, and under the measured run."
         )
         form = QFormLayout()
+        is_nvidia = document.trace.devices[document.trace.dispatches.device[row]].unit == "SM"
         for key, field in self.fields.items():
-            form.addRow(_LABELS.get(key, key.replace("_", " ").capitalize()), field)
+            if label := (_LABELS | _NVIDIA_LABELS if is_nvidia else _LABELS).get(
+                key, spaced(key).capitalize()
+            ):
+                form.addRow(label, field)
         form.addRow(self.button)
         layout = QHBoxLayout(self)
         layout.addLayout(form)
         layout.addWidget(self.text, 1)
         self.button.clicked.connect(self._simulate)
         self.finished.connect(self.jobs.cancel_all)
-        self.resize(780, 330)
+        self.resize(780, 260)
+        # In a corner, clear of the lanes where its result is drawn.
+        self.move(parent.geometry().bottomRight() - self.rect().bottomRight() - QPoint(8, 30))
 
     def _simulate(self) -> None:
         typed = {key: field.text().strip() for key, field in self.fields.items()}

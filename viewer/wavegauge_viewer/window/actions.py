@@ -237,3 +237,11 @@ MOUSE = (
 def actions_in(entries: list[Entry]) -> Iterator[Action]:
     for entry in entries:
         yield from [entry] if isinstance(entry, Action) else entry[1] if entry else ()
+
+
+NEED_TIMES = {action.name for action in actions_in(MENUS["&Go"])} | {
+    "measure",
+    "bookmark",
+    "save_perfetto",
+    "what_if",
+}

@@ -7,15 +7,35 @@ from wavegauge.errors import WavegaugeError
 from wavegauge_viewer.qt import configured
 from wavegauge_viewer.window.jobs import Jobs
 
+_WIDTH_PX = 760
 _NEWS_MS = 5000
 _QUIET_MS = 250
 _MOST_CHARACTERS = 1200
 
 
-class Banner(QFrame):
-    def __init__(self) -> None:
-        super().__init__()
+class _Toast(QFrame):
+    """Floats over the foot of the window, so that nothing moves when it appears."""
+
+    def __init__(self, window: QWidget, rise_px: int) -> None:
+        super().__init__(window)
         configured(self, objectName="banner", visible=False)
+        self._window, self._rise_px = window, rise_px
+
+    def place(self) -> None:
+        width_px = min(self._window.width() - 20, _WIDTH_PX)
+        height_px = max(self.heightForWidth(width_px), self.minimumSizeHint().height())
+        left, top = (self._window.width() - width_px) // 2, self._window.height() - height_px - self._rise_px
+        self.setGeometry(left, top, width_px, height_px)
+        self.raise_()
+
+    def appear(self) -> None:
+        self.place()
+        self.show()
+
+
+class Banner(_Toast):
+    def __init__(self, window: QWidget) -> None:
+        super().__init__(window, rise_px=48)
         self.label = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
         self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         close = QPushButton("Dismiss")
@@ -31,11 +51,15 @@ class Banner(QFrame):
         self.label.setText(text[:_MOST_CHARACTERS])
         self.setProperty("error", is_error)
         self.style().polish(self)
-        self.show()
+        self.appear()
         if is_error:
             self._timer.stop()
         else:
             self._timer.start()
+
+    def hide_error(self) -> None:
+        if self.property("error"):
+            self.hide()
 
     def show_error(self, error: BaseException) -> None:
         expected = isinstance(error, WavegaugeError)
@@ -44,11 +68,11 @@ class Banner(QFrame):
         )
 
 
-class Busy(QWidget):
+class Busy(_Toast):
     """Appears only once a job has run long enough to be noticed."""
 
-    def __init__(self, jobs: Jobs) -> None:
-        super().__init__(visible=False)
+    def __init__(self, window: QWidget, jobs: Jobs) -> None:
+        super().__init__(window, rise_px=10)
         self.label, self.cancel = QLabel(textFormat=Qt.TextFormat.PlainText), QPushButton("Cancel")
         self._timer = QTimer(self, singleShot=True, interval=_QUIET_MS)
         layout = QHBoxLayout(self)
@@ -59,7 +83,7 @@ class Busy(QWidget):
         layout.addWidget(self.label, 1)
         layout.addWidget(self.cancel)
         self.cancel.clicked.connect(lambda: jobs.cancel())
-        self._timer.timeout.connect(self.show)
+        self._timer.timeout.connect(self.appear)
         jobs.progressed.connect(self._on_progress)
 
     def _on_progress(self, step: str) -> None:

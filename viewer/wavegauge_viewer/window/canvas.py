@@ -15,12 +15,13 @@ from wavegauge_viewer.legend import Legend
 from wavegauge_viewer.overlays import RULER_PX, paint_overlays, paint_ruler
 from wavegauge_viewer.qt import colour, configured, guarded
 from wavegauge_viewer.scene import RIGHT_MARGIN_PX, Sheet
-from wavegauge_viewer.state import Range, Selection, ViewState
+from wavegauge_viewer.state import LaneKind, Range, Selection, ViewState
 from wavegauge_viewer.window.session import Session
 from wavegauge_viewer.window.tip import Tip
 
 _GLIDE_S = 0.12
-_LEGEND_LINES = 2
+_TALL_PX = 600
+_CONTEXT_PX = 110
 
 
 class Canvas(QWidget):
@@ -46,7 +47,7 @@ class Canvas(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMinimumSize(420, 160)
+        self.setMinimumSize(420, 100)
         self.setAccessibleName("Timeline")
         session.opened.connect(self._on_opened)
         session.analysed.connect(self._start_afresh)
@@ -60,12 +61,14 @@ class Canvas(QWidget):
             scene, state = self.session.scene, self.session.state
             assert scene is not None
             self._legend = self._legend or Legend(
-                scene, replace(state, range_ticks=None), self.width(), _LEGEND_LINES
+                scene, replace(state, range_ticks=None), self.width(), 1 + (self.height() > _TALL_PX)
             )
             area = QRect(0, RULER_PX, self.width(), max(self.height() - RULER_PX - self._legend.height_px, 1))
             if self._glide:
                 state = replace(state, range_ticks=self._gliding_range(*self._glide))
-            self._sheet = Sheet(scene, state, area, self.devicePixelRatioF(), self.scroll_bar.value())
+            self._sheet = Sheet(
+                scene, state, area, self.devicePixelRatioF(), self.scroll_bar.value(), is_live=True
+            )
         return self._sheet
 
     def redraw(self, part: Literal["times", "all"] = "times") -> None:
@@ -111,6 +114,12 @@ class Canvas(QWidget):
             self.redraw()
         else:
             self._start_afresh()
+        if state.show_causes and not before.show_causes:
+            self.reveal_kind("occupancy")
+
+    def reveal_kind(self, kind: LaneKind) -> None:
+        for each in [each for each in self.sheet.placed if each.lane.kind == kind][:1]:
+            self.reveal(each.lane.key)
 
     def _gliding_range(self, start: Range, start_s: float) -> Range | None:
         """The width changes geometrically, about the one instant that both ranges show in one place."""
@@ -129,7 +138,7 @@ class Canvas(QWidget):
         """Scrolls to a selection, a CU's waves or a lane."""
         sheet, bands = self.sheet, []
         if isinstance(what, Selection):
-            bands = [(box.top(), box.bottom()) for _, box in sheet.boxes_of(what)]
+            bands = [(box.top() - _CONTEXT_PX, box.bottom() + _CONTEXT_PX) for _, box in sheet.boxes_of(what)]
         for each in sheet.placed if isinstance(what, str) else ():
             band = (
                 each.lane.band_px(sheet.state, each.box.height(), str(what))
@@ -170,7 +179,7 @@ class Canvas(QWidget):
             self._stale.add("all")
         ruler, is_timed = (
             QRect(0, 0, self.width(), RULER_PX),
-            any(d.devices for d in self.session.stage.documents),
+            self.session.has_timeline,
         )
         if stale := self._stale:
             self._stale = set()

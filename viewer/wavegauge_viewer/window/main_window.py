@@ -4,9 +4,10 @@ import traceback
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QDialog,
+    QLabel,
     QLineEdit,
     QMainWindow,
     QSizePolicy,
@@ -19,6 +20,7 @@ from PySide6.QtWidgets import (
 from wavegauge import gpus
 from wavegauge.analysis.dispatch_ceilings import kernel_of
 from wavegauge.errors import WavegaugeError
+from wavegauge_viewer.panels.base import Panel
 from wavegauge_viewer.panels.details import DetailsPanel
 from wavegauge_viewer.panels.tabs import Tabs
 from wavegauge_viewer.qt import configured, guarded
@@ -39,6 +41,7 @@ from wavegauge_viewer.window.start_page import StartPage
 from wavegauge_viewer.window.style import apply_theme
 
 _DETAILS_PX = 300
+_BARS_PX = 60
 
 
 class MainWindow(QMainWindow):
@@ -60,7 +63,7 @@ class MainWindow(QMainWindow):
         self.session = Session(self, ViewState(theme=memory.theme))
         self.canvas, self.overview = Canvas(self.session), Overview(self.session)
         self.details, self.tabs, self.start_page = DetailsPanel(self.session), Tabs(self.session), StartPage()
-        self.banner, self.busy = Banner(), Busy(self.session.jobs)
+        self.banner, self.busy = Banner(self), Busy(self, self.session.jobs)
         self.lanes = LaneControls(self.canvas)
         self.navigation = Navigation(self.canvas, self.lanes)
         self.opening = Opening(self, self.session, memory)
@@ -70,6 +73,7 @@ class MainWindow(QMainWindow):
             QLineEdit(placeholderText="Find kernel (Ctrl+F)", clearButtonEnabled=True),
             maximumWidth=_DETAILS_PX - 8,
         )
+        self.matches = QLabel(indent=6, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         Gestures(self.canvas, self.navigation, self.lanes)
         self._arrange()
         self._connect()
@@ -79,6 +83,7 @@ class MainWindow(QMainWindow):
         spacer, toolbar = QWidget(), self.menus.toolbar
         spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         toolbar.addWidget(spacer)
+        toolbar.addWidget(self.matches)
         toolbar.addWidget(self.search)
         self._splitters = {
             "across": _splitter(Qt.Orientation.Horizontal, _column(self.overview, self.canvas), self.details)
@@ -87,21 +92,20 @@ class MainWindow(QMainWindow):
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(_column(toolbar, self._splitters["down"]))
-        self.setCentralWidget(_column(self.banner, self.pages, self.busy))
-        self.centralWidget().layout().setStretch(1, 1)  # type: ignore[union-attr]
+        self.setCentralWidget(self.pages)
         room = self.screen().availableSize()
         self.resize(min(room.width(), 1800), min(room.height() - 30, 1050))
         self._splitters["across"].setSizes([self.width() - _DETAILS_PX, _DETAILS_PX])
-        tabs_px = 215 if self.height() > 900 else 150
-        self._splitters["down"].setSizes([self.height() - tabs_px - 50, tabs_px])
         self.restoreGeometry(self._memory.layout("window"))
-        for name, splitter in self._splitters.items():
-            splitter.restoreState(self._memory.layout(name))
+        self._splitters["across"].restoreState(self._memory.layout("across"))
+        self._tabs_px = self._memory.panels_px or (215 if self.height() > 900 else 150)
 
     def _connect(self) -> None:
         session = self.session
         session.opened.connect(self._on_opened)
         session.changed.connect(self._on_changed)
+        self.tabs.currentChanged.connect(self._fit_tabs)
+        self._splitters["down"].splitterMoved.connect(self._on_tabs_resized)
         session.told.connect(self.banner.tell)
         session.jobs.failed.connect(self.banner.show_error)
         for source in (self.details, self.start_page):
@@ -122,18 +126,36 @@ class MainWindow(QMainWindow):
         names = [document.trace.name for document in scene.stage.documents] if scene else []
         self.setWindowTitle(" – ".join(filter(None, [" and ".join(names), "wavegauge"])))
         self.pages.setCurrentIndex(int(scene is not None))
-        self.banner.hide()
+        self.banner.hide_error()
         self.menus.refresh()
         self.search.blockSignals(True)
         self.search.setText(state.kernel_filter)
         self.search.blockSignals(False)
+        self.matches.clear()
         self._dress()
         (self.canvas if scene else self.start_page).setFocus()
-        if scene and not any(document.devices for document in scene.stage.documents):
-            self._splitters["down"].setSizes([1, self.height()])
+        for part in (self.menus.toolbar, self.overview):
+            part.setVisible(self.session.has_timeline)
+        self._fit_tabs()
+
+    def _fit_tabs(self) -> None:
+        """To the user's height, or more for a panel that needs it, up to nearly half of the window."""
+        panel, splitter = self.tabs.currentWidget(), self._splitters["down"]
+        wanted_px = min(panel.wanted_height_px if isinstance(panel, Panel) else 0, self.height() * 9 // 20)
+        tabs_px = max(self._tabs_px, wanted_px) if self.session.has_timeline else self.height() - 140
+        splitter.setSizes([max(self.height() - _BARS_PX - tabs_px, 1), tabs_px])
+
+    def _on_tabs_resized(self) -> None:
+        if self.session.has_timeline:
+            self._tabs_px = self._splitters["down"].sizes()[1]
 
     def _on_changed(self, before: ViewState) -> None:
         self.menus.refresh()
+        if (before.kernel_filter, before.selection) != (
+            self.session.state.kernel_filter,
+            self.session.state.selection,
+        ):
+            self.matches.setText(self.navigation.matches_in_words())
         if before.theme != self.session.state.theme:
             self._memory.keep_theme(self.session.state.theme)
             self._dress()
@@ -161,6 +183,7 @@ class MainWindow(QMainWindow):
         if self.busy.isVisible():
             self.session.jobs.cancel()
         elif self.search.hasFocus():
+            self.search.clear()
             self.canvas.setFocus()
         elif state.selection or state.measured_ticks:
             self.session.change(selection=None, measured_ticks=None)
@@ -214,9 +237,14 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         self.session.jobs.cancel_all()
         self._memory.keep_layout("window", self.saveGeometry())
-        if self.session.scene and self.session.document.devices:
-            for name, splitter in self._splitters.items():
-                self._memory.keep_layout(name, splitter.saveState())
+        self._memory.keep_panels_px(self._tabs_px)
+        if self.session.scene:
+            self._memory.keep_layout("across", self._splitters["across"].saveState())
+
+    @guarded
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        for toast in (self.banner, self.busy):
+            toast.place()
 
 
 def _column(*widgets: QWidget) -> QWidget:

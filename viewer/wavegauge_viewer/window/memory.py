@@ -28,6 +28,14 @@ class Memory:
         self._settings.setValue(f"layout/{name}", value)
 
     @property
+    def panels_px(self) -> int:
+        text = str(self._settings.value("layout/panels_px"))
+        return int(text) if text.isdecimal() else 0
+
+    def keep_panels_px(self, height_px: int) -> None:
+        self._settings.setValue("layout/panels_px", height_px)
+
+    @property
     def theme(self) -> ThemeName:
         """The one last chosen; at first the desktop's, and dark where that is unknown."""
         chosen = self._settings.value("theme")

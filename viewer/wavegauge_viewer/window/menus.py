@@ -14,6 +14,7 @@ from wavegauge_viewer.window.actions import (
     CONTEXT_MENU,
     MENUS,
     MOUSE,
+    NEED_TIMES,
     TOOLBAR,
     TOOLBAR_MENUS,
     Action,
@@ -77,10 +78,15 @@ class Menus:
         session = self._window.session
         wanted = (
             session.scene is not None,
+            session.has_timeline,
             [s.is_checked(session.state) for s in self._specs if s.is_checked],
         )
         for spec in self._specs if wanted != self._shown else ():
-            self.actions[spec.name].setEnabled(session.scene is not None or not spec.needs_trace)
+            self.actions[spec.name].setEnabled(
+                session.has_timeline
+                if spec.name in NEED_TIMES
+                else session.scene is not None or not spec.needs_trace
+            )
             if spec.is_checked:
                 self.actions[spec.name].setChecked(spec.is_checked(session.state))
         self._shown = wanted
@@ -92,18 +98,23 @@ def show_keys(parent: QWidget) -> QDialog:
         sections[title] = [
             (", ".join(each.keys.split()), each.text) for each in actions_in(entries) if each.keys
         ]
-    rows = "".join(
-        f"<tr><td colspan=2><h3>{title}</h3></td></tr>".replace("&", "")
-        + "".join(
-            f"<tr><td><b>{escape(keys)}</b></td><td>{escape(text.replace('&', ''))}</td></tr>"
-            for keys, text in pairs
+
+    def column(titles: Sequence[str]) -> str:
+        cells = (
+            f"<tr><td colspan=2><h3>{title.replace('&', '')}</h3></td></tr>"
+            + "".join(
+                f"<tr><td><b>{escape(keys)}</b></td><td>{escape(text.replace('&', ''))}</td></tr>"
+                for keys, text in sections[title]
+            )
+            for title in titles
         )
-        for title, pairs in sections.items()
-    )
+        return f"<td><table cellspacing=3>{''.join(cells)}</table></td>"
+
+    columns = (("Mouse", "&Select", "&Tools"), ("&Go", "&View"), ("&Lanes", "&Panels"), ("&File", "&Help"))
     dialog, text = configured(QDialog(parent), windowTitle="Mouse and keys"), text_view()
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    text.setHtml(f"<table cellspacing=4>{rows}</table>")
+    text.setHtml(f"<table cellspacing=8><tr>{''.join(map(column, columns))}</tr></table>")
     QVBoxLayout(dialog).addWidget(text)
-    dialog.resize(720, 620)
+    dialog.resize(1240, 640)
     dialog.show()
     return dialog

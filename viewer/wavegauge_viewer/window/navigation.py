@@ -4,6 +4,7 @@ import numpy as np
 from PySide6.QtWidgets import QInputDialog
 
 from wavegauge.analysis.stretches import emptiest
+from wavegauge.analysis.wording import counted
 from wavegauge.columns import MISSING, Ints
 from wavegauge.times import parse_range
 from wavegauge_viewer.axis import Axis
@@ -65,15 +66,26 @@ class Navigation:
             start, end = parse_range(text, first.trace)
             self._session.move((float(start - first.origin_ticks), float(end - first.origin_ticks)))
 
-    def step_dispatch(self, step: int) -> None:
-        """Among the highlighted kernels, where there are any."""
+    def _highlighted_rows(self) -> Ints:
+        """Every dispatch, where no kernel is singled out."""
         session = self._session
         table, chosen = (
             session.document.trace.dispatches,
             session.stage.highlighted_kernels(session.run, session.state),
         )
-        rows = np.arange(len(table)) if chosen is None else np.flatnonzero(chosen[table.kernel.codes])
-        self._step("dispatches", rows, table.start_ticks[rows], step)
+        return np.arange(len(table)) if chosen is None else np.flatnonzero(chosen[table.kernel.codes])
+
+    def matches_in_words(self) -> str:
+        if not self._session.state.kernel_filter.strip():
+            return ""
+        rows, selection = self._highlighted_rows(), self._session.state.selection
+        if selection and selection.kind == "dispatches" and selection.row in rows:
+            return f"{np.searchsorted(rows, selection.row) + 1:,} of {len(rows):,}"
+        return f"{counted(len(rows), 'dispatch')}; Enter steps" if len(rows) else "no match"
+
+    def step_dispatch(self, step: int) -> None:
+        rows = self._highlighted_rows()
+        self._step("dispatches", rows, self._session.document.trace.dispatches.start_ticks[rows], step)
 
     def step_gap(self, step: int) -> None:
         starts = self._session.document.gaps.start_ticks
@@ -127,6 +139,7 @@ class Navigation:
                 return
             self._lanes.open_unit_of_wave(run, row)
             session.go_to(Selection("waves", run, row), margin=0.6)
+            session.told.emit("This is the longest wave.")
 
         session.jobs.start("find", lambda _: document.longest_wave[0], show)
 
@@ -140,6 +153,8 @@ class Navigation:
         measured = (float(found[0] - zero), float(found[1] - zero))
         session.change(measured_ticks=measured, selection=None)
         session.move(session.stage.framing(measured, 1))
+        self._canvas.reveal_kind("occupancy")
+        session.told.emit("The emptiest stretch: the most slot time lost below the usual level, gaps aside.")
 
     def add_bookmark(self) -> None:
         session, state = self._session, self._session.state

@@ -81,9 +81,10 @@ class Opening:
         self._session.open(None, ViewState(theme=self._session.state.theme))
 
     def ask_for_gpu(self) -> None:
-        names = [*gpus.products(), _FROM_A_FILE]
+        names, trace = [*gpus.products(), _FROM_A_FILE], self._session.document.trace
+        likely = "H100" if "cuda" in trace.host_calls.api.names else "MI300X"
         gpu, accepted = QInputDialog.getItem(
-            self._window, "Name the GPU", "This trace ran on:", names, 0, True
+            self._window, "Name the GPU", "This trace ran on:", names, names.index(likely), True
         )
         if accepted and gpu == _FROM_A_FILE:
             gpu, _ = QFileDialog.getOpenFileName(self._window, "GPU description", self._near, "TOML (*.toml)")
@@ -108,9 +109,7 @@ class Opening:
             return
         run = self._session.stage.documents.index(document)
         self.paths, selection = self.paths[run : run + 1], Selection("dispatches", 0, row)
-        state = ViewState(
-            theme=self._session.state.theme, selection=selection, align_on=document.anchor_of(row)
-        )
+        state = replace(self._session.state, selection=selection, align_on=document.anchor_of(row))
         self._restage(lambda progress: [document, self._document(trace, progress)], state, frame=True)
 
     def align_on_selection(self) -> None:
@@ -132,7 +131,10 @@ class Opening:
 
     def open_view(self, path: Path) -> None:
         documents, marks = list(self._session.stage.documents), self._session.state.bookmarks
-        state = restore_view(read_view(path), documents[0])
+        saved = read_view(path)
+        state = restore_view(saved, documents[0])
+        if saved.state.range_ticks and not state.range_ticks:
+            self._session.told.emit("The view's range is not in this trace, so all of the trace is shown.")
         self._restage(
             lambda _: documents, replace(state, bookmarks=tuple(dict.fromkeys(marks + state.bookmarks)))
         )
@@ -182,6 +184,9 @@ class Opening:
             for path in reversed(paths):
                 self._memory.add_recent(path)
             self._session.open(*result)
+            memory, marks = self._memory, result[1].bookmarks
+            if marks != fresh.bookmarks:
+                memory.keep_bookmarks(source, marks)
 
         self._session.jobs.start("open", work, done)
 

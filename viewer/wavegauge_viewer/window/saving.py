@@ -22,8 +22,8 @@ class Saving:
         self._canvas, self._session, self._opening = canvas, canvas.session, opening
 
     def ask(self, save: Callable[[Path], None], suffix: str, kinds: str) -> None:
-        stem = Path(self._session.stage.documents[0].trace.name).stem
-        name, _ = QFileDialog.getSaveFileName(self._canvas, "Save", f"{stem}{suffix}", kinds)
+        stem = "_and_".join(Path(document.trace.name).stem for document in self._session.stage.documents[:2])
+        name, _ = QFileDialog.getSaveFileName(self._canvas, f"Save: {kinds}", f"{stem}{suffix}", kinds)
         if name:
             save(Path(name) if Path(name).suffix else Path(name + suffix))
 

@@ -84,6 +84,10 @@ class Session(QObject):
         return self.stage.documents[self.run]
 
     @property
+    def has_timeline(self) -> bool:
+        return self.scene is not None and any(document.devices for document in self.stage.documents)
+
+    @property
     def clock(self) -> Clock:
         return Clock(self.document.trace.time_unit, self.document.trace.clock_hz, self.state.time_unit)
 

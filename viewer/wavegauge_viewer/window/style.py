@@ -27,7 +27,7 @@ QScrollBar::handle:vertical {{ min-height: 24px; }}
 QScrollBar::handle:horizontal {{ min-width: 24px; }}
 QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
-#banner {{ background: {tint}; }}
+#banner {{ background: {tint}; border: 1px solid {muted}; border-radius: 4px; }}
 #banner[error="true"] {{ background: {alarm}; }}
 """
 
