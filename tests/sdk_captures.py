@@ -222,10 +222,11 @@ def _json_process(p):
 
     def record(kind, operation, correlation, start, end):
         operations = kinds.setdefault(kind, ["NONE"])
-        operations.append(operation)
+        if operation not in operations:
+            operations.append(operation)
         return {
             "kind": list(kinds).index(kind),
-            "operation": len(operations) - 1,
+            "operation": operations.index(operation),
             "thread_id": p.pid,
             "correlation_id": {"internal": correlation, "external": 0},
             "start_timestamp": p.origin + start,

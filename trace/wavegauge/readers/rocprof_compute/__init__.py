@@ -32,6 +32,10 @@ def find(sources: Sequence[Source]) -> Iterator[Run]:
         folders[source.path.parent].append(source)
     for folder in [f.parent for f in folders if f.name == "perfmon" and f.parent not in folders]:
         folders[folder] = _files_in(folder)
+    below: dict[Path, list[Source]] = defaultdict(list)
+    for folder, files in folders.items():
+        for parent in folder.parents:
+            below[parent] += files
     for folder, files in folders.items():
         system = next((source for source in files if system_header(source)), None)
         tables = {source: header for source in files if (header := _dispatch_header(source))}
@@ -43,7 +47,7 @@ def find(sources: Sequence[Source]) -> Iterator[Run]:
         tables = usual | {source: tables[source] for source in joined} if usual or not system else tables
         own = [*joined, *([system] if system else []), *tables]
         own += [source for source in files if _BY_PRODUCT.fullmatch(stem(source))]
-        own += [s for f, more in folders.items() if folder in f.parents for s in more if _belongs(s, folder)]
+        own += [source for source in below[folder] if _belongs(source, folder)]
         if not tables and any(source.is_sqlite for source in own):
             continue  # Its passes are rocpd databases, which have their own reader.
         read = partial(_read, folder, system, tables)
