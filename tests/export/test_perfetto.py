@@ -375,7 +375,7 @@ def test_counters_of_a_huge_trace_are_exact_means(out, monkeypatch, time_range):
 
 def test_memory_does_not_follow_the_number_of_waves(out, monkeypatch):
     monkeypatch.setattr(occupancy, "MAX_EXACT_COUNTER_WAVES", 10)
-    monkeypatch.setattr("wavegauge.tidy._CHUNK_ROWS", 10_000)
+    monkeypatch.setattr("wavegauge.wave_order._CHUNK_ROWS", 10_000)
     starts = np.tile(np.arange(5_000), 80)
     trace = one_cu(starts, starts + 9, cu=np.repeat(np.arange(80), 5_000))
     tracemalloc.start()

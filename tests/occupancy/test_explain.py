@@ -137,3 +137,16 @@ def test_a_loss_that_is_spread_thin_is_not_titled_after_one_kernel():
 @pytest.mark.parametrize("path", ["h100/two_queues", "samples/l2_channels_pasted.txt"])
 def test_the_streamed_json_is_the_functions(cli, path):
     assert cli("explain", data(path), "--json").json == explain(load(data(path)))
+
+
+def test_a_next_step_is_offered_only_where_the_ceiling_costs_something():
+    small, large = (describe_dispatch(ledger(launches({"workgroups": n, "vgprs": 104})), 0) for n in (1, 80))
+    assert "never asked for" in small[0]
+    assert "fewer VGPRs" not in " ".join(small)
+    assert "8 fewer VGPRs" in large[0]
+
+
+def test_idle_time_of_several_gpus_is_called_a_sum():
+    result = explain(load(data("dispatch/nsys-sqlite/h100_2gpu_trimmed")))
+    assert "summed over the GPUs" in result["summary"]
+    assert re.match(r"2 GPUs are idle for \S+ s in sum", result["findings"][0]["title"])

@@ -10,13 +10,15 @@ import numpy as np
 import pytest
 
 import wavegauge
+from ledger_traces import launches
 from support import data, manifest
 from wavegauge import WavegaugeError
 from wavegauge.analysis.overrides import override
-from wavegauge.model import Waves
+from wavegauge.model import Device, Waves
 from wavegauge.tidy import tidy
 from wavegauge_sampler import simulate
 from wavegauge_sampler.simulator.figures import curve_error
+from wavegauge_sampler.simulator.machine import traced_machine
 from wavegauge_sampler.simulator.what_if import current_values, replay_like, what_if
 
 accuracy = SimpleNamespace(**runpy.run_path(Path(__file__).parents[2] / "benchmarks/simulator_accuracy.py"))
@@ -210,3 +212,19 @@ def test_bad_changes_are_refused(cli, words, message):
     result = cli("simulate", "--like", data("h100/small_grid"), *words)
     assert result.status == 2
     assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("case", "target"), [("gfx1200_elementwise", "gfx1200"), ("gfx1100_sync", "gfx1100")]
+)
+def test_an_unnamed_rdna_gpu_gets_its_own_generations_rates(case, target):
+    trace = wavegauge.load(data(f"waves/sqtt/{case}"))
+    assert not trace.devices[0].target
+    assert traced_machine(trace, 0).target.name == target
+
+
+@pytest.mark.parametrize(("duration", "warned"), [(1_000, True), (1_000_000, False)])
+def test_a_duration_that_the_launch_rate_cannot_reach_is_reported(duration, warned):
+    # 44,000 waves on 8 engines, at 4 cycles of 1.7 GHz each, take 13 us to launch.
+    trace = launches({"workgroups": 11_000, "end_ticks": duration}, device=Device(name="MI250X"))
+    assert any("too long" in text for text in replay_like(trace, {}).assumptions) == warned

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from wavegauge.analysis.wording import listed
 from wavegauge.counter_requests import summarise_names
 from wavegauge.errors import WavegaugeError
 from wavegauge.export.plain_tables import require_empty
@@ -100,15 +101,19 @@ def _print_request(request: dict[str, Any], limits: dict[str, int]) -> None:
         _print_pass(number, each, each["counters"], limits)
     for problem in request["problems"]:
         _comment(f"Problem: {problem}", indent=2)
-    for gpu, problems in request.get("problems_by_gpu", {}).items():
-        verdict = (
-            problems[0] if problems else "no other problem" if request["problems"] else "every pass fits"
-        )
-        more = f" (and {len(problems) - 1} more, which --gpu {gpu} shows)" if len(problems) > 1 else ""
-        _comment(f"On {gpu}, {verdict}{more}.", indent=2)
+    _print_by_gpu(request.get("problems_by_gpu", {}))
     if limits and not request["problems"]:
         _comment("Every pass fits.", indent=2)
     print("#")
+
+
+def _print_by_gpu(problems: dict[str, list[str]]) -> None:
+    for gpu, own in problems.items():
+        if own:
+            more = f" (and {len(own) - 1} more, which --gpu {gpu} shows)" if len(own) > 1 else ""
+            _comment(f"On {gpu}, {own[0]}{more}.", indent=2)
+    if fine := [gpu for gpu, own in problems.items() if not own]:
+        _comment(f"Nothing else is wrong on {listed(fine)}.", indent=2)
 
 
 def _print_pass(number: int, each: dict[str, Any], names: list[str], limits: dict[str, int]) -> None:

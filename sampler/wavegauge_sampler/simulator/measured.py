@@ -25,7 +25,7 @@ _NOTES = {
     "ceiling": "Resources were not recorded for {}, so the ceiling is the most waves seen on one unit.",
     "duration": (
         "There are no wave records for {}, so each one's waves all get the lifetime that gives its "
-        "duration. The unchanged replay therefore matches by construction."
+        "duration. A match of the unchanged replay therefore proves nothing."
     ),
     "shapeless": "Left out, for want of both waves and a launch shape: {}.",
     "queued": "No launch time was recorded for {}, taken to have queued at once behind a running dispatch.",

@@ -22,6 +22,7 @@ from wavegauge_sampler.simulator.replay import RESOURCES, Changes, Replay, repla
 from wavegauge_sampler.simulator.settings import checked, known_keys
 
 CHANGEABLE = Changes.__struct_fields__
+_OVERRUN = 1.1
 _SAME_LIFETIME = (
     "Every wave is assumed to live as long as it did in the measurement. Real waves slow one another down, "
     "so a gain from more resident waves is an upper bound: a kernel that is bound by memory or arithmetic "
@@ -174,6 +175,7 @@ def _compare(
         *((_SAME_LIFETIME,) if changes.given() else (_MEASURED_LIFETIME,) if len(waves) else ()),
         *_change_notes(changes, measured, sized=bool(machine.device.cus)),
         *measured.assumptions,
+        *_overrun_notes(as_measured, sides["replayed"].figures),
         *result.machine.assumptions,
         *(("The idle time between dispatches is kept as measured.",) if len(measured.rows) > 1 else ()),
         *notes,
@@ -205,6 +207,17 @@ def _replayed_side(result: Replay) -> Side:
     rows = np.arange(len(trace.dispatches))
     side = _side(trace, rows, figures_of(trace, rows, trace.waves, result.machine.shown_units))
     return replace(side, ceiling_waves=result.ceiling_waves)
+
+
+def _overrun_notes(measured: Figures, replayed: Figures) -> list[str]:
+    """A fitted lifetime cannot make up for a launch that the model finds too slow."""
+    late = (measured.waves == 0) & (replayed.span_ticks > _OVERRUN * measured.span_ticks)
+    if not late.any():
+        return []
+    return [
+        f"The replay of {counted(int(late.sum()), 'dispatch')} is over {_OVERRUN - 1:.0%} too long even so, "
+        "because of the model's launch rate or of overlapping kernels. Do not trust a change to those."
+    ]
 
 
 def _change_notes(changes: Changes, measured: Measured, *, sized: bool) -> list[str]:

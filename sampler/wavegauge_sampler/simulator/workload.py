@@ -72,7 +72,7 @@ def workgroups_per_unit(machine: Machine, table: Dispatches) -> Ints:
         row = int(limits.min(axis=0).argmin())
         key = _TOO_MUCH[LIMITERS[limits[:, row].argmin()]]
         raise WavegaugeError(
-            f"a workgroup of {table.kernel[row][:80]} does not fit a {target.unit} of {target.name}: "
+            f"a workgroup of {table.kernel[row][:80]} does not fit one {target.unit} of {target.name}: "
             f"lower its {key} (`wavegauge occupancy` shows the arithmetic)"
         )
     fitting: Ints = limits.min(axis=0) * np.where(kernel.cu_mode & (target.unit == "WGP"), 2, 1)

@@ -27,20 +27,28 @@ def account(case: Case, share: Share) -> Account:
 
 
 def describe_dispatch(ledger: Ledger, row: int) -> list[str]:
-    """Short paragraphs: its ceiling and the next step, then its largest loss and what to try."""
-    case, paragraphs = Case(ledger, row), []
-    if case.ceiling == case.slots:
-        paragraphs.append(f"Its resources allow all {case.ceiling} waves per {case.unit}.")
-    elif case.bound is not None and case.bound < case.slots:
-        paragraphs.append(sentences(f"{ceiling_sentence(case)}.", next_step(case)))
-    share = Share(1 + case.shares[1:].argmax())
+    """Short paragraphs: its largest loss and what to try, and its ceiling."""
+    case = Case(ledger, row)
+    share, ceiling = Share(1 + case.shares[1:].argmax()), _ceiling_paragraphs(case)
     if not ledger.knows_used[row] and case.shares[Share.UNEXPLAINED] > 0:
         told = unexplained(case)
-        return [*paragraphs, f"{told.title}: {told.evidence}", told.advice]
+        return [f"{told.title}: {told.evidence}", told.advice, *ceiling]
     if case.shares[share] < NOTABLE_SHARE:
         best_case = "" if case.traced or case.basis != "modelled" else " The model is the best case, though."
-        return [*paragraphs, f"{percent(case.shares[Share.USED])} of its slot time was used.{best_case}"]
+        return [f"{percent(case.shares[Share.USED])} of its slot time was used.{best_case}", *ceiling]
     told = account(case, share)
     lost = f"{percent(case.shares[share])} of its slot time was {SHARE_MEANINGS[SHARES[share]]}."
-    advice = told.advice.removeprefix(next_step(case)).strip() if share == Share.CEILING else told.advice
-    return [*paragraphs, f"{lost} {capitalised(told.evidence)}", advice]
+    lost = sentences(lost, share != Share.OTHER_KERNELS and capitalised(told.evidence))
+    if share == Share.CEILING:
+        return [*ceiling, lost, told.advice.removeprefix(next_step(case)).strip()]
+    # A small grid's evidence names a low ceiling itself.
+    return [lost, told.advice, *(ceiling if share != Share.GRID or case.ceiling == case.slots else ())]
+
+
+def _ceiling_paragraphs(case: Case) -> list[str]:
+    if case.ceiling == case.slots:
+        return [f"Its resources allow all {case.ceiling} waves per {case.unit}."]
+    if case.bound is None or case.bound >= case.slots:
+        return []
+    # A higher ceiling is of no use where none of the slot time is lost to it.
+    return [sentences(f"{ceiling_sentence(case)}.", bool(case.shares[Share.CEILING]) and next_step(case))]

@@ -27,7 +27,7 @@ def summary(ledger: Ledger, gaps: Gaps) -> str:
         ran += ". The gaps of a counter run are the profiler's, and are left out."
     else:
         ran += f", over {format_ticks(gaps.span_ticks, trace.time_unit)}"
-        ran += " of GPU time" if names.total() > 1 else ""
+        ran += " summed over the GPUs" if names.total() > 1 else ""
         ran += f", {percent(gaps.idle_ticks / gaps.span_ticks)} of it idle." if gaps.idle_ticks else "."
     return sentences(ran, _fullness(ledger), _coverage(ledger))
 

@@ -180,11 +180,11 @@ class _Ranking:
             offset = self.time(gaps.start_ticks[row] - self.trace.span_ticks[0])
             length = self.time(gaps.duration_ticks[row])
             where = f"That gap starts at {offset}, lasts {length} and ends with {case.name}"
-            state = "shows no kernel" if cause == "missing_data" else "is idle"
+            idle = self._idle_for(cause, ticks, gaps.device[parts > 0])
             yield Finding(
                 kind="idle",
                 cause=cause,
-                title=f"The GPU {state} for {self.time(ticks)}: {gap_analysis.meaning(cause)}",
+                title=f"{idle}: {gap_analysis.meaning(cause)}",
                 text=text,
                 evidence=f"{where}. {gaps.evidence(row).partition(_CAPTURE_HINT)[0]}",
                 advice=gap_analysis.advice(cause, self.trace),
@@ -197,6 +197,13 @@ class _Ranking:
                 dispatch=case.row,
                 gap=row,
             )
+
+    def _idle_for(self, cause: str, ticks: int, devices: Ints) -> str:
+        count, missing = len(np.unique(devices)), cause == "missing_data"
+        if count > 1:
+            return f"{count} GPUs {'show no kernel' if missing else 'are idle'} for {self.time(ticks)} in sum"
+        which = "One" if len(self.trace.devices) > 1 else "The"
+        return f"{which} GPU {'shows no kernel' if missing else 'is idle'} for {self.time(ticks)}"
 
     def notes(self, *, found_losses: bool) -> Iterator[Finding]:
         """That occupancy is unknown for much of the time, or else that nothing is wrong with it."""
