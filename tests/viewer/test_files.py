@@ -62,7 +62,7 @@ def test_drop_reload_and_recent_files(new_window, small_path):
 def test_an_example_opens_from_the_start_page_by_keyboard(new_window):
     driver = new_window()
     driver.press("Tab", "Tab", "Tab", "Return")
-    assert driver.window.windowTitle().startswith("matmul_reduce")
+    assert driver.window.windowTitle().startswith("two_queues")
 
 
 def test_a_folder_of_unrelated_runs_asks_which(new_window, monkeypatch):

@@ -258,7 +258,10 @@ class Capture:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """One run of a program on one or more GPUs. Make one through `wavegauge.tidy.tidy`."""
+    """One run of a program on one or more GPUs. Programs pass it to the public functions.
+
+    Only `name` and `format` are public attributes. Inside the project, make one through `wavegauge.tidy.tidy`.
+    """
 
     format: str = ""
     name: str = ""

@@ -8,7 +8,7 @@ from PySide6.QtCore import QRect, QRectF, Qt
 from PySide6.QtGui import QBrush, QPainter, QPen
 
 from wavegauge.analysis.counters import FLAG_TEXT, STALL_TABLE, ChannelTable, Summary
-from wavegauge.analysis.wording import listed
+from wavegauge.analysis.wording import counted, listed
 from wavegauge.columns import Bools, Floats
 from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text
 from wavegauge_viewer.theme import CATEGORIES, OTHER, Pixels, Theme, mix
@@ -138,7 +138,7 @@ class ChannelMap(Chart):
             ]
             more = [f"{len(channels) - 3} more"] * (len(channels) > 3)
             phrases.append(f"{listed(named + more)} in {self._table.metrics[self._metrics[row]]}")
-        return "; ".join(phrases + [f"others in {len(rows) - 3} more metrics"] * (len(rows) > 3))
+        return "; ".join(phrases + [f"others in {counted(len(rows) - 3, 'more metric')}"] * (len(rows) > 3))
 
     def _grid(self, box: QRect) -> QRectF:
         width_px = max(box.width() - self._LABEL_PX - self._MEDIAN_PX, self._values.shape[1])

@@ -10,7 +10,7 @@ from wavegauge.model import Trace
 from wavegauge.outputs import whole_output
 from wavegauge.readers.loading import load
 
-DEFAULT = "matmul_reduce"
+DEFAULT = "two_queues"
 _SIMULATED = "simulated_"
 
 
@@ -30,8 +30,8 @@ class Example:
 
 
 _CAPTURES = (
-    Example(DEFAULT, "A tiled matrix product and a reduction, warp by warp", (DEFAULT,)),
-    Example("two_queues", "Two kernels on two streams share the SMs", ("two_queues",)),
+    Example(DEFAULT, "Two kernels on two streams share the SMs", (DEFAULT,)),
+    Example("matmul_reduce", "A tiled matrix product and a reduction, warp by warp", ("matmul_reduce",)),
     Example(
         "multiply_count",
         "One kernel at two loop counts, compared",

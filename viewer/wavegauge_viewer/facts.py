@@ -221,7 +221,9 @@ def facts_of_runs(documents: Sequence[Document]) -> Facts:
     )
     for document in documents:
         trace = document.trace
-        facts.paragraphs.append(capitalised(", ".join(contents(trace))) + ".")
+        facts.paragraphs.append(
+            f"`{trace.name}`: " * (len(documents) > 1) + capitalised(", ".join(contents(trace))) + "."
+        )
         if not trace.has_times:
             facts.paragraphs += [
                 f"{capitalised(item.message)} {item.remedy}" for item in trace.diagnostics[:3]

@@ -14,6 +14,8 @@ from wavegauge.readers.source import Context, Source
 from wavegauge.readers.text_table import column_key
 
 MAX_ROWS = 500_000_000
+_ALWAYS_ALLOWED_ROWS = 20_000_000
+_MAX_ROWS_A_BYTE = 100
 NO_TIME = np.iinfo(np.int64).min
 _BATCH_ROWS = 1 << 17
 
@@ -42,8 +44,11 @@ class ParquetTable:
     def __init__(self, file: Any, source: Source, context: Context) -> None:
         self._file, self._source, self._context = file, source, context
         self.names = {column_key(name): name for name in file.schema_arrow.names}
-        if len(self) > MAX_ROWS:
-            raise WavegaugeError(f"{source.path} has {len(self):,} rows; the limit is {MAX_ROWS:,}")
+        most_rows = min(MAX_ROWS, max(_ALWAYS_ALLOWED_ROWS, source.path.stat().st_size * _MAX_ROWS_A_BYTE))
+        if len(self) > most_rows:
+            raise WavegaugeError(
+                f"{source.path} claims {len(self):,} rows; the limit for a file of its size is {most_rows:,}"
+            )
 
     def __len__(self) -> int:
         return int(self._file.metadata.num_rows)
@@ -102,6 +107,7 @@ class ParquetTable:
         if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
             cells = cells.cast(pa.timestamp("ns") if pa.types.is_timestamp(cells.type) else pa.duration("ns"))
         if pa.types.is_floating(cells.type):
+            cells = pc.if_else(pc.is_finite(cells), cells, None)
             exact_below = 2 ** (24 if cells.type == pa.float32() else 53)
             self._context.note(
                 "times_rounded",
@@ -110,7 +116,7 @@ class ParquetTable:
                 "Write the column as 64-bit integers.",
                 int((pc.max(pc.abs(cells)).as_py() or 0) > exact_below),
             )
-            cells = pc.round(pc.if_else(pc.is_nan(cells), None, cells))
+            cells = pc.round(cells)
         return cells if pa.types.is_signed_integer(cells.type) else cells.cast(pa.int64())
 
     def _batches(self, key: str) -> Iterator[Any]:

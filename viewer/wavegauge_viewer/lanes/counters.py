@@ -13,7 +13,7 @@ from wavegauge_viewer.lanes.base import GUTTER_PX, HATCH_PX, Frame, Hit, Lane, r
 from wavegauge_viewer.qt import SMALL_PX, colour, draw_pixels, draw_text, text_width_px
 from wavegauge_viewer.state import Selection, ViewState
 from wavegauge_viewer.theme import CATEGORIES, OTHER
-from wavegauge_viewer.words import figure
+from wavegauge_viewer.words import figure, unit_text
 
 _COLOURS = np.array([CATEGORIES[2], OTHER], np.uint32)
 _LABEL_MIN_PX = 56
@@ -25,7 +25,7 @@ class CounterLane(Lane):
     def __init__(self, document: Document, run: int, device: int, name: str) -> None:
         self._track = document.counter_track(device, name)
         super().__init__(run, device, "counters", self._track.name, name)
-        self.note = f"0 to {figure(self._track.largest)} {self._track.unit}"
+        self.note = f"0 to {figure(self._track.largest)} {unit_text(self._track.unit)}"
 
     def natural_height_px(self, state: ViewState) -> int:
         return 50
@@ -91,7 +91,7 @@ def describe(track: CounterTrack, edges: Ints) -> tuple[str, ...]:
     if not np.isfinite(values[0]):
         return (f"{track.name}: no value here",)
     flags = flag_names(int(track.flags[rows[0]])) if rows[0] >= 0 else ()
-    return (f"{track.name}: {values[0]:,.6g} {track.unit}", *(FLAG_TEXT[name] for name in flags))
+    return (f"{track.name}: {values[0]:,.6g} {unit_text(track.unit)}", *(FLAG_TEXT[name] for name in flags))
 
 
 def paint_overlay(painter: QPainter, frame: Frame, area: QRectF, device: int) -> None:
@@ -112,7 +112,7 @@ def paint_overlay(painter: QPainter, frame: Frame, area: QRectF, device: int) ->
                 3,
             )
             painter.fillRect(line, colour(theme.warning))
-    label = f"{track.name}: 0 to {figure(track.largest)} {track.unit}"
+    label = f"{track.name}: 0 to {figure(track.largest)} {unit_text(track.unit)}"
     width_px = text_width_px(label, SMALL_PX, True)
     painter.fillRect(
         QRectF(area.right() - width_px - 12, area.top() + 5, width_px + 8, 15), colour(theme.background, 225)

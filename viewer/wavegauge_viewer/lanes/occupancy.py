@@ -27,7 +27,8 @@ from wavegauge_viewer.state import Selection, ViewState
 from wavegauge_viewer.theme import Pixels
 
 _TOP_PX = 7
-_CAUSES = BANDS[1:-1]
+# From the bottom. What was out of reach lies on top, above the ceiling's line.
+_CAUSES = ("uneven_workgroup", "launch_rate", "tail", "other_kernels", "unexplained", "grid", "ceiling")
 
 
 def full_scale(document: Document, device: int, occupancy: Occupancy, *, one_unit: bool) -> float:
@@ -78,7 +79,7 @@ class OccupancyLane(Lane):
         analysis = self._document.analysis
         if not frame.state.show_causes or analysis is None:
             return None
-        return analysis.timelines[self._device].means(edges, used)[1:-1].T
+        return analysis.timelines[self._device].means(edges, used)[[BANDS.index(name) for name in _CAUSES]].T
 
     def prepare(self, frame: Frame) -> None:
         self._layers(frame, frame.edges)

@@ -67,7 +67,10 @@ class Opening:
     def open_example(self, example: Example) -> None:
         self.corrections, self.flags = lambda trace: trace, []
         self._open(
-            lambda progress: [self._document(t, progress) for t in example.traces()], [], example.name, None
+            lambda progress: [self._document(t, progress) for t in example.traces()],
+            [],
+            example.name,
+            ViewState(theme=self._session.state.theme, show_causes=True),
         )
 
     def reload(self) -> None:

@@ -1,0 +1,77 @@
+"""Programs written against a release must keep working: these lists may grow, and never shrink."""
+
+import inspect
+import re
+
+import pytest
+
+import wavegauge
+import wavegauge_sampler
+import wavegauge_viewer
+from wavegauge_cli.main import trace2perfetto
+
+# Arguments before the * may be given by position.
+FUNCTIONS = {
+    wavegauge: {
+        "compare": "a b * threshold occupancy_threshold",
+        "convert": "trace folder * time_range keep_private",
+        "counters": "trace * per kernel dispatch time_range metrics_file",
+        "explain": "trace *",
+        "gaps": "trace *",
+        "info": "trace *",
+        "load": "path * on_progress",
+        "occupancy": "gpu * workgroup_size vgprs agprs sgprs lds_bytes wave_size cu_mode",
+        "override": "trace * gpu registers trust_registers",
+        "packets": "trace *",
+        "to_perfetto": "trace path * waves time_range gzip",
+    },
+    wavegauge_sampler: {"simulate": "scenario * like changes kernel dispatch"},
+    wavegauge_viewer: {
+        "report": "trace path * title notes view keep_private",
+        "shot": "trace path * view time_range dispatch kernel lanes cus counters overlay metrics_file colour_by "
+        "statistic time_unit causes squeeze_idle theme title size scale",
+    },
+}
+CORRECTIONS = "--gpu --registers --trust-registers"
+FLAGS = {
+    "view": f"--view --metrics {CORRECTIONS}",
+    "demo": "--list --copy --output",
+    "info": "--json",
+    "explain": f"--all --json --csv {CORRECTIONS}",
+    "gaps": "--json --csv",
+    "compare": f"--threshold --occupancy-threshold --all --json --csv {CORRECTIONS}",
+    "occupancy": "--gpu --workgroup-size --vgprs --agprs --sgprs --lds-bytes --wave-size --cu-mode "
+    "--list --json --csv",
+    "counters": f"--per --kernel --dispatch --range --metrics --json --csv {CORRECTIONS}",
+    "packets": "--json --csv",
+    "plan": "--gpu --output --spi-slots --metrics --json --csv",
+    "simulate": f"--like --list --output --set --kernel --dispatch --json --csv {CORRECTIONS}",
+    "record": "--output --preset --counters --kernel --gpu --rocprofv3 --rocm-version --dry-run "
+    "--probe-header",
+    "convert": "--output --range --keep-private",
+    "shot": "--output --view --range --dispatch --kernel --lanes --cu --counter --overlay "
+    "--metrics --causes --squeeze-idle --colour-by --color-by --statistic --time-unit "
+    f"--theme --title --size --scale {CORRECTIONS}",
+    "report": f"--output --title --note --view --keep-private {CORRECTIONS}",
+    "trace2perfetto": f"--output --waves --no-waves --range --gzip --json {CORRECTIONS}",
+}
+
+
+@pytest.mark.parametrize("module", FUNCTIONS, ids=lambda module: module.__name__)
+def test_functions_keep_their_arguments(module):
+    assert set(module.__all__) - {"Trace", "WavegaugeError"} == FUNCTIONS[module].keys()
+    for name, promised in FUNCTIONS[module].items():
+        positional, keywords = (part.split() for part in promised.split("*"))
+        parameters = inspect.signature(getattr(module, name)).parameters
+        assert list(parameters)[: len(positional)] == positional
+        assert set(keywords) <= parameters.keys()
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_commands_keep_their_flags(cli, capsys, command):
+    if command == "trace2perfetto":
+        trace2perfetto(["--help"])
+        text = capsys.readouterr().out
+    else:
+        text = cli(command, "--help").out
+    assert set(FLAGS[command].split()) <= set(re.findall(r"--[a-z0-9-]+", text))
