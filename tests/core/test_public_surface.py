@@ -28,8 +28,8 @@ FUNCTIONS = {
     wavegauge_sampler: {"simulate": "scenario * like changes kernel dispatch"},
     wavegauge_viewer: {
         "report": "trace path * title notes view keep_private",
-        "shot": "trace path * view time_range dispatch kernel lanes cus counters overlay metrics_file colour_by "
-        "statistic time_unit causes squeeze_idle theme title size scale",
+        "shot": "trace path * view time_range dispatch kernel lanes cus counters overlay metrics_file "
+        "colour_by statistic time_unit causes squeeze_idle theme title size scale",
     },
 }
 CORRECTIONS = "--gpu --registers --trust-registers"

@@ -260,7 +260,7 @@ class Capture:
 class Trace:
     """One run of a program on one or more GPUs. Programs pass it to the public functions.
 
-    Only `name` and `format` are public attributes. Inside the project, make one through `wavegauge.tidy.tidy`.
+    Only `name` and `format` are public attributes. Inside the project, make one through `tidy.tidy`.
     """
 
     format: str = ""

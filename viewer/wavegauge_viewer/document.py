@@ -23,6 +23,7 @@ from wavegauge.index.spans import SpanRow, Spans
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.kernel_names import short_names, without_suffix
 from wavegauge.model import Diagnostic, Trace
+from wavegauge.ranges import overlapping
 from wavegauge.readers.loading import find_runs, read_runs
 from wavegauge.tidy import merge_diagnostics
 from wavegauge_viewer import raster
@@ -35,6 +36,16 @@ _CHUNK_ROWS = 1 << 20
 class Analysis:
     ledger: Ledger
     timelines: tuple[LedgerTimeline, ...]
+
+
+@dataclass(frozen=True)
+class Present:
+    """What occurs in a range, as positions among the groups, the gap causes and the shares."""
+
+    groups: list[int]
+    causes: list[int]
+    shares: list[int]
+    has_ceiling: bool
 
 
 class Document:
@@ -52,6 +63,7 @@ class Document:
         self.counters_per = cache(partial(CounterSet, trace, metrics_file=metrics_file))
         has_instances = (trace.counters.instance >= 0).any() or (trace.saved_metrics.channel >= 0).any()
         self.has_channels = bool(has_instances) and self.counters.channels() is not None
+        self.present = lru_cache(maxsize=8)(self._present)
         self.has_counter = lru_cache(maxsize=64)(self._has_counter)
         self.counter_track = lru_cache(maxsize=64)(self._counter_track)
 
@@ -60,6 +72,7 @@ class Document:
             accounts = ledger(self.trace)
             timelines = tuple(LedgerTimeline(accounts, device) for device in range(len(self.devices)))
             self.analysis = Analysis(accounts, timelines)
+            self.present(None, True)
         return self.analysis
 
     @property
@@ -129,6 +142,19 @@ class Document:
 
     def _rows_named(self, name: str) -> Ints:
         return np.flatnonzero(self.trace.dispatches.kernel.where(lambda text: without_suffix(text) == name))
+
+    def _present(self, span_ticks: tuple[int, int] | None, with_shares: bool) -> Present:
+        table, gaps = self.trace.dispatches, self.gaps
+        span_ticks = span_ticks or (self.origin_ticks, self.trace.span_ticks[1] + 1)
+        rows = overlapping(table.start_ticks, table.end_ticks, *span_ticks) & self.trace.has_times
+        causes = gaps.cause[overlapping(gaps.start_ticks, gaps.end_ticks, *span_ticks)]
+        shares = self.analyse().ledger.shares.T if with_shares else ()
+        return Present(
+            np.flatnonzero(np.bincount(self.groups.of_dispatch[:-1][rows])).tolist(),
+            np.flatnonzero(np.bincount(causes)).tolist(),
+            [position for position, share in enumerate(shares) if (share[rows] > 1e-3).any()],
+            bool(self.ceilings.known[rows].any()),
+        )
 
     def _counter_track(self, device: int, name: str) -> CounterTrack:
         return CounterTrack(self.trace, self.counters, device, self.devices[device].dispatches, name)

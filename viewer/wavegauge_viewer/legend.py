@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
 from wavegauge.analysis.gaps import CAUSES
-from wavegauge.columns import Ints
-from wavegauge.ranges import overlapping
 from wavegauge_viewer.qt import SMALL_PX, colour, draw_text, text_width_px
 from wavegauge_viewer.scene import Scene
 from wavegauge_viewer.state import ViewState
@@ -76,22 +73,15 @@ def _sections(scene: Scene, state: ViewState) -> list[list[_Entry]]:
     """Only what lies in the state's range."""
     stage, theme = scene.stage, THEMES[state.theme]
     kinds, colouring = {lane.kind for lane in scene.lanes(state)}, stage.colouring(state.colour_by)
-    colours, causes, shares, has_ceiling = set(), set(), set(), False
-    for run, document in enumerate(stage.documents):
-        span = [stage.zero_ticks(run) + round(ticks) for ticks in state.range_ticks or stage.whole]
-        table, gaps = document.trace.dispatches, document.gaps
-        rows = (
-            overlapping(table.start_ticks, table.end_ticks, *span)
-            if document.devices
-            else np.zeros(len(table), bool)
-        )
-        colours |= _present(colouring.of_groups[run], document.groups.of_dispatch[:-1][rows])
-        causes |= _present(
-            np.arange(len(CAUSES)), gaps.cause[overlapping(gaps.start_ticks, gaps.end_ticks, *span)]
-        )
-        has_ceiling |= bool(document.ceilings.known[rows].any())
-        if document.analysis and state.show_causes:
-            shares |= set(np.flatnonzero(document.analysis.ledger.shares[rows].max(axis=0, initial=0) > 1e-3))
+    present = [stage.present(run, state) for run in range(len(stage.documents))]
+    colours = {
+        int(colouring.of_groups[run][group]) for run, each in enumerate(present) for group in each.groups
+    }
+    causes, shares = (
+        {i for each in present for i in each.causes},
+        {i for each in present for i in each.shares},
+    )
+    has_ceiling = any(each.has_ceiling for each in present)
     sections = []
     if kinds & {"queues", "occupancy"} or state.open_units:
         named = (_Entry(colouring.names[i], int(colouring.colours[i])) for i in sorted(colours))
@@ -115,7 +105,3 @@ def _sections(scene: Scene, state: ViewState) -> list[list[_Entry]]:
             )
         sections.append(entries)
     return [section for section in sections if len(section) > 1]
-
-
-def _present(values: Ints, positions: Ints) -> set[int]:
-    return set(values[np.flatnonzero(np.bincount(positions))].tolist())

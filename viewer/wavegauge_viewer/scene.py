@@ -50,6 +50,8 @@ class Scene:
         axis = self.stage.axis(state, 0, 2)
         frames = [Frame(self.stage, run, state, axis, 1) for run in range(len(self.stage.documents))]
         self.stage.colouring(state.colour_by)
+        for document in self.stage.documents:
+            document.present(None, False)
         for lane in self.lanes(state):
             lane.prepare(frames[lane.run])
 

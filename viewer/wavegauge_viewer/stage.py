@@ -11,7 +11,7 @@ from wavegauge.errors import WavegaugeError
 from wavegauge.kernel_names import full_name, without_suffix
 from wavegauge_viewer.axis import MIN_SPAN_TICKS, Axis, Warp
 from wavegauge_viewer.colouring import colouring
-from wavegauge_viewer.document import Document
+from wavegauge_viewer.document import Document, Present
 from wavegauge_viewer.state import Anchor, Range, Selection, ViewState
 
 
@@ -71,6 +71,11 @@ class Stage:
     def axis(self, state: ViewState, left_px: int, width_px: int) -> Axis:
         warp = self.squeezed if state.squeeze_idle else Warp.identity()
         return Axis(state.range_ticks or self.whole, left_px, max(width_px, 1), warp)
+
+    def present(self, run: int, state: ViewState) -> Present:
+        document, shown, zero = self.documents[run], state.range_ticks, self._zeros[run]
+        span = (zero + round(shown[0]), zero + round(shown[1])) if shown else None
+        return document.present(span, state.show_causes and document.analysis is not None)
 
     def range_of(self, selection: Selection) -> Range:
         start, end = self.documents[selection.run].extent_ticks(selection)

@@ -30,7 +30,7 @@ class SavedView(msgspec.Struct, frozen=True, omit_defaults=True):
 def encode_view(state: ViewState, document: Document) -> str:
     """Rows mean nothing in another run, so a selection is kept only as a dispatch or kernel, by name."""
     table, selection = document.trace.dispatches, state.selection
-    rows = document.dispatch_rows(selection) if selection and selection.run == 0 else []
+    rows = document.dispatch_rows(selection) if selection and selection.run == 0 else np.zeros(0, int)
     named = document.anchor_of(int(rows[0])) if len(rows) else None
     saved = SavedView(
         VERSION,

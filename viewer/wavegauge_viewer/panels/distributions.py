@@ -13,7 +13,7 @@ from wavegauge.index.units import unit_name
 from wavegauge.times import NS_PER_UNIT
 from wavegauge_viewer.document import Document
 from wavegauge_viewer.panels.base import Panel
-from wavegauge_viewer.panels.plots import add_bars, new_plot, restyle
+from wavegauge_viewer.panels.plots import add_bars, load, new_plot, restyle
 from wavegauge_viewer.qt import configured
 from wavegauge_viewer.theme import CATEGORIES, THEMES
 from wavegauge_viewer.window.session import Scope, Session
@@ -48,8 +48,7 @@ class DistributionsPanel(Panel[Distributions]):
         return scope.selection, scope.span_ticks
 
     def compute(self, scope: Scope) -> Distributions:
-        import pyqtgraph  # noqa: F401  # Here it does not hold up the UI thread.
-
+        load()
         trace = scope.document.trace
         rows, span = (scope.rows, None) if scope.selection else (None, scope.span_ticks)
         edges, counts = lifetime_histogram(trace, rows, span)

@@ -1,9 +1,15 @@
 """Small pyqtgraph plots in the window's theme. pyqtgraph is imported only when the first is shown."""
 
+from importlib import import_module
 from typing import Any
 
 from wavegauge_viewer.qt import SMALL_PX, colour, font
 from wavegauge_viewer.theme import Theme
+
+
+def load() -> None:
+    """For a worker to call, so that the import does not hold up the UI thread."""
+    import_module("pyqtgraph")
 
 
 def new_plot() -> Any:

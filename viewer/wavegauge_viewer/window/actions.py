@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
+from wavegauge_viewer.panels import plots
 from wavegauge_viewer.panels.tabs import PANELS
 from wavegauge_viewer.state import LaneKind, ViewState
 
@@ -201,7 +202,13 @@ MENUS: dict[str, list[Entry]] = {
     ],
     "&Tools": [
         Action(
-            "calculator", "Occupancy &calculator…", "Ctrl+K", lambda w: w.show_calculator(), needs_trace=False
+            "calculator",
+            "Occupancy &calculator…",
+            "Ctrl+K",
+            lambda w: w.session.jobs.start(
+                "calculator", lambda _: plots.load(), lambda _: w.show_calculator()
+            ),
+            needs_trace=False,
         ),
         Action("what_if", "&What if…", "Ctrl+I", lambda w: w.show_what_if()),
         Action("name_gpu", "Name the &GPU…", "Ctrl+U", lambda w: w.opening.ask_for_gpu()),

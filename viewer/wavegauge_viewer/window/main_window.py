@@ -192,8 +192,9 @@ class MainWindow(QMainWindow):
 
     def _selected_dispatch(self) -> Selection | None:
         selection = self.session.state.selection
-        rows = self.session.document.dispatch_rows(selection) if selection else []
-        return Selection("dispatches", self.session.run, int(rows[0])) if len(rows) else None
+        if selection and len(rows := self.session.document.dispatch_rows(selection)):
+            return Selection("dispatches", self.session.run, int(rows[0]))
+        return None
 
     def show_calculator(self) -> QDialog:
         from wavegauge_viewer.panels.calculator import Calculator

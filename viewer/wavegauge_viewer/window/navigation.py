@@ -125,8 +125,8 @@ class Navigation:
             self._session.select(Selection("kernel", selection.run, code))
 
     def go_to_largest_gap(self) -> None:
-        if rows := self._session.document.gaps.largest(1):
-            self._session.go_to(Selection("gaps", self._session.run, rows[0]), margin=0.5)
+        if len(durations := self._session.document.gaps.duration_ticks):
+            self._session.go_to(Selection("gaps", self._session.run, int(durations.argmax())), margin=0.5)
         else:
             self._session.told.emit("This trace has no gaps.")
 
