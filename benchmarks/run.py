@@ -71,8 +71,9 @@ class Benchmarks:
             median <= 16 and slow <= 33,
         )
         for what, found in (("100 million waves", huge), ("1 million dispatches", many)):
-            ratio = found["frame_median_ms"] / small["frame_median_ms"]
-            text = f"{ratio:.2f} times ({found['frame_median_ms']:.1f} against {small['frame_median_ms']:.1f} ms)"
+            ours, base = found["frame_median_ms"], small["frame_median_ms"]
+            ratio = ours / base
+            text = f"{ratio:.2f} times ({ours:.1f} against {base:.1f} ms)"
             yield f"Frame at {what}", "1.5 times the frame at 100,000 waves", text, ratio <= 1.5
         every = (small, large, huge, many)
         for act in ("hover", "click"):
@@ -119,7 +120,7 @@ class Benchmarks:
         for millions in (0.5, 2):
             rates = export_rates(int(millions * 1e6))
             ours, theirs = rates["wavegauge"], rates["builder"]
-            text = f"{ours / theirs:.1f} times ({ours / 1e6:.1f} against {theirs / 1e6:.2f} million slices a second)"
+            text = f"{ours / theirs:.1f} times ({ours / 1e6:.1f} against {theirs / 1e6:.2f} million a second)"
             yield (
                 f"Perfetto export of {millions} million waves",
                 "8 times TraceProtoBuilder",
@@ -143,7 +144,8 @@ class Benchmarks:
         for position, what in enumerate(("time", "memory")):
             values = sorted(((pair[position], name) for name, pair in ratios.items()), reverse=True)
             worst = [item for item in values if item[0] > 12] or values[:1]
-            text = f"median {statistics.median(v for v, _ in values):.1f} times over {len(values)} cases; worst: "
+            median = statistics.median(value for value, _ in values)
+            text = f"median {median:.1f} times over {len(values)} cases; worst: "
             text += ", ".join(f"{name} {value:.1f}" for value, name in worst)
             yield (
                 f"Readers, `explain` and `gaps` on ten times the input: {what}",

@@ -16,6 +16,7 @@ from wavegauge_viewer import document
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path / "cache")
     monkeypatch.setattr(cache, "MIN_WAVES", 1)
+    monkeypatch.setattr(cache, "_WRITE_BYTES", 100)
     wavegauge.convert(two_kernels(), tmp_path / "trace")
     return tmp_path / "trace"
 

@@ -132,3 +132,13 @@ def test_no_two_actions_share_a_key_or_a_name():
     keys = [key for action in actions for key in action.keys.split()]
     assert len(set(keys)) == len(keys)
     assert len({action.name for action in actions}) == len(actions)
+
+
+def test_a_capture_that_was_cut_short_says_so(new_window, cli, tmp_path):
+    (tmp_path / "cut.json.gz").write_bytes(data("h100/planted_gaps/kineto.json.gz").read_bytes()[:6000])
+    driver = new_window().open(tmp_path / "cut.json.gz")
+    assert driver.window.banner.isVisible()
+    assert "cut short" in driver.window.banner.label.text()
+    assert cli("shot", tmp_path / "cut.json.gz", "-o", tmp_path / "cut.svg").status == 0
+    assert "INCOMPLETE" in (tmp_path / "cut.svg").read_text()
+    assert not driver.open(data("h100/planted_gaps")).window.banner.isVisible()

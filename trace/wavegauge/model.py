@@ -225,6 +225,19 @@ class SavedMetrics(Table):
     channel: Ints = column(np.int32)
 
 
+_LOSSES = (
+    "end_before_start",
+    "incomplete_row",
+    "lost_packets",
+    "malformed_row",
+    "probe_buffer_full",
+    "record_without_time",
+    "stream_cut",
+    "table_missing",
+    "table_unreadable",
+)
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     """Something that was skipped, repaired or assumed."""
@@ -235,6 +248,11 @@ class Diagnostic:
     """What happened, where, and what it affects."""
     remedy: str = ""
     count: int = 1
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether records are missing, so that a stretch may look idle when it was not."""
+        return self.code.startswith(("damaged_", "unreadable_")) or self.code in _LOSSES
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,10 @@ class Legend:
         """To keep within `most_lines`, the least of the named kernels are left out."""
         self._theme = THEMES[state.theme]
         sections = _sections(scene, state)
+        left_out = 0
         while (lines := self._place(sections, width_px)) > most_lines and len(sections[0]) > 4:
-            del sections[0][-2]
+            left_out += 1
+            sections[0][-2 - (left_out > 1) : -1] = [_Entry(f"+{left_out} (see Kernels)")]
         self.height_px = lines * _LINE_PX + 7 if self._placed else 0
 
     def _place(self, sections: list[list[_Entry]], width_px: int) -> int:

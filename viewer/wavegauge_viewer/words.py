@@ -32,6 +32,7 @@ def contents(trace: Trace) -> list[str]:
         counted(len(trace.dispatches), "dispatch") if len(trace.dispatches) else "",
         counted(len(trace.waves), "wave") if len(trace.waves) else "",
         "simulated" if trace.simulated else trace.format,
+        "INCOMPLETE: records were lost" if any(item.is_loss for item in trace.diagnostics) else "",
         "in cycles: no clock rate was recorded" if trace.time_unit == "cycles" else "",
     ]
     return [part for part in parts if part]

@@ -68,7 +68,7 @@ def store(entry: Path, index: TraceIndex, on_progress: Callable[[str], None]) ->
         try:
             with draft.open("wb") as file:
                 rest = io.BytesIO()
-                _Writer(rest, file, on_progress).dump(index)
+                _Writer(rest, file, index, on_progress).dump(index)
                 file.write(
                     rest.getvalue() + hashlib.sha256(rest.getvalue()).digest() + rest.tell().to_bytes(8)
                 )
@@ -95,9 +95,12 @@ def _make_room(folder: Path, needed_bytes: int) -> bool:
 
 
 class _Writer(pickle.Pickler):
-    def __init__(self, rest: BinaryIO, arrays: BinaryIO, on_progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, rest: BinaryIO, arrays: BinaryIO, index: TraceIndex, on_progress: Callable[[str], None]
+    ) -> None:
         super().__init__(rest)
         self._arrays, self._on_progress = arrays, on_progress
+        self._read_in_order = {id(values) for values in index.trace.waves.columns().values()}
 
     def persistent_id(self, value: Any) -> Any:
         if not isinstance(value, np.ndarray):
@@ -110,7 +113,7 @@ class _Writer(pickle.Pickler):
         for first in range(0, len(content), _WRITE_BYTES):
             self._on_progress(f"Keeping the index for next time, MiB: {(offset + first) >> 20:,}")
             self._arrays.write(content[first : first + _WRITE_BYTES].data)
-        return value.dtype.str, value.shape, len(stored), offset
+        return value.dtype.str, value.shape, len(stored), offset, id(value) in self._read_in_order
 
 
 class _Reader(pickle.Unpickler):
@@ -122,8 +125,11 @@ class _Reader(pickle.Unpickler):
         self._content = content
 
     def persistent_load(self, pid: Any) -> Any:
-        dtype, shape, count, offset = pid
+        dtype, shape, count, offset, is_read_in_order = pid
         stored = np.frombuffer(self._content, dtype, count, offset)
+        if not is_read_in_order and stored.nbytes > _WRITE_BYTES and hasattr(mmap, "MADV_RANDOM"):
+            # A frame touches a page here and there, and reading ahead would fetch most of the file for it.
+            self._content.madvise(mmap.MADV_RANDOM, offset - offset % mmap.PAGESIZE, stored.nbytes)
         return stored.reshape(shape) if count == np.prod(shape) else np.broadcast_to(stored[0], shape)
 
     def find_class(self, module: str, name: str) -> Any:

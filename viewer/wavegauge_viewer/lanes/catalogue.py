@@ -28,7 +28,8 @@ def _run_lanes(stage: Stage, run: int) -> Iterator[Lane]:
     trace = document.trace
     if len(stage.documents) > 1:
         gpus = f"  ·  {gpu_name(trace.devices[0])}" if len(trace.devices) == 1 else ""
-        yield Heading(run, None, stage.run_label(run) + gpus)
+        losses = "  ·  INCOMPLETE: records were lost" * any(item.is_loss for item in trace.diagnostics)
+        yield Heading(run, None, stage.run_label(run) + gpus + losses)
     if not trace.has_times or trace.span_ticks[0] == trace.span_ticks[1]:
         reasons = [
             f"{item.message[:1].upper()}{item.message[1:]} {item.remedy}" for item in trace.diagnostics[:3]

@@ -17,17 +17,18 @@ _LINE_PX = 11
 
 
 def paint_engines(painter: QPainter, theme: Theme, top: int, layout: HeatLayout, gpu: Device) -> None:
-    xcds, last_xcd = xcd_count(gpu), None
+    xcds, last_xcd, free_px = xcd_count(gpu), None, 0
     bands = [layout.band_of(number) for number in range(len(layout.engines))]
     left, least_px = 52 if xcds > 1 else 21, min(last - first for first, last in bands)
     for number, (engine, (first, last)) in enumerate(zip(layout.engines, bands, strict=True)):
         xcd = engine.se // ((gpu.shader_engines or 0) // xcds) if xcds > 1 else None
-        if number:
+        if number and (least_px >= 4 or xcd != last_xcd):
             x = 6 if xcd != last_xcd else left if least_px >= 9 else ENGINE_NAMES_END_PX
             painter.fillRect(QRectF(x, top + first - 1, GUTTER_PX - x, 1), colour(theme.line))
         if xcd != last_xcd:
             draw_text(painter, 10, top + first + 6, f"XCD {xcd}", theme.text, size_px=SMALL_PX)
-        if least_px >= 9 or xcd != last_xcd or (xcd is None and number % 4 == 0):
+        if least_px >= 9 or xcd != last_xcd or (xcd is None and first >= free_px):
+            free_px = first + _LINE_PX + 2
             is_tight = 9 <= last - first < _LINE_PX
             y, size_px = (top + (first + last) / 2, 9) if is_tight else (top + first + 6, SMALL_PX)
             draw_text(painter, left, y, f"SE {engine.se}", theme.muted, size_px=size_px)

@@ -82,5 +82,6 @@ def text_view() -> QTextBrowser:
 
 
 def marked_up(text: str) -> str:
-    """Escaped, with the kernel names that analyses put in backticks made bold."""
-    return re.sub("`([^`]*)`", r"<b>\1</b>", html.escape(text))
+    """Escaped, with the kernel names that analyses put in backticks made bold, and flags kept whole."""
+    bold = re.sub("`([^`]*)`", r"<b>\1</b>", html.escape(text))
+    return re.sub(r"(?<= )--[\w-]*", r"<code style='white-space:pre'>\g<0></code>", bold)

@@ -118,7 +118,7 @@ class DispatchesPanel(TablePanel):
             *times * document.trace.has_times,
             Column("Queue", table.queue, 56, str),
             Column("Workgroups", table.workgroups, 90),
-            Column("Size", table.workgroup_size, 50),
+            Column("Size", table.workgroup_size, 62),
             Column("VGPRs", document.ceilings.vgprs, 60),
             Column("LDS bytes", table.lds_bytes, 78),
             *_ledger_columns(
@@ -163,7 +163,7 @@ class GapsPanel(TablePanel):
                 "Cause",
                 Labels(gaps.cause, tuple(map(spaced, CAUSES))),
                 140,
-                swatch=lambda row: theme.GAP_CAUSES[CAUSES[gaps.cause[row]]],
+                swatch=lambda row: theme.THEMES[self.session.state.theme].idle(CAUSES[gaps.cause[row]]),
             ),
             _kernel_column(self.session, scope, "Next kernel", gaps.next),
             Column("Evidence", gaps.evidence, 400),

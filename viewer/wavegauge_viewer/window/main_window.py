@@ -123,10 +123,15 @@ class MainWindow(QMainWindow):
 
     def _on_opened(self) -> None:
         scene, state = self.session.scene, self.session.state
-        names = [document.trace.name for document in scene.stage.documents] if scene else []
+        documents = scene.stage.documents if scene else ()
+        names = [document.trace.name for document in documents]
         self.setWindowTitle(" – ".join(filter(None, [" and ".join(names), "wavegauge"])))
         self.pages.setCurrentIndex(int(scene is not None))
         self.banner.hide_error()
+        if losses := [item for each in documents for item in each.trace.diagnostics if item.is_loss]:
+            self.banner.tell(
+                f"Part of this capture is missing: {losses[0].message} See Diagnostics.", is_error=True
+            )
         self.menus.refresh()
         self.search.blockSignals(True)
         self.search.setText(state.kernel_filter)
