@@ -185,8 +185,8 @@ def open_document(
     on_progress: Callable[[str], None] = lambda _: None,
 ) -> Document:
     """From the cache if it is there. Otherwise `keep_for_next_time` puts it there, once it has been shown."""
-    load_compiled_loops()
     runs = find_runs(path, on_progress)
+    load_compiled_loops()
     entry = entry_for(runs)
     kept = fetch(entry)
     trace = kept.trace if kept else read_runs(path, runs, on_progress)

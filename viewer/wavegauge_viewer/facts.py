@@ -75,7 +75,7 @@ def facts_of(document: Document, selection: Selection, clock: Clock, *, in_full:
         _wave(facts, document, row)
     else:
         table = getattr(document.trace, selection.kind)
-        facts.title, facts.kind = table.name[row] or table.kind[row], _KINDS[selection.kind]
+        facts.title, facts.kind = table.name[row] or "(unnamed)", _KINDS[selection.kind]
         for name in (
             "kind",
             "api",

@@ -31,9 +31,6 @@ class Ceilings:
     """Corrected."""
     diagnostics: tuple[Diagnostic, ...]
 
-    def limiter_name(self, row: int) -> str | None:
-        return LIMITERS[self.limiter[row]] if self.known[row] else None
-
 
 def ceilings(trace: Trace) -> Ceilings:
     table = trace.dispatches

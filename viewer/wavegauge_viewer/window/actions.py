@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from wavegauge_viewer.panels import plots
 from wavegauge_viewer.panels.tabs import PANELS
-from wavegauge_viewer.state import LaneKind, ViewState
+from wavegauge_viewer.state import LaneKind, ShownUnit, ViewState
 
 if TYPE_CHECKING:
     from wavegauge_viewer.window.main_window import MainWindow
@@ -49,11 +49,11 @@ def _choice(field: str, value: Any, text: str, keys: str = "") -> Action:
     )
 
 
-def _shown(kind: LaneKind) -> Action:
+def _shown(kind: LaneKind, keys: str) -> Action:
     return Action(
         f"show_{kind}",
         _LANE_WORDS.get(kind, kind.capitalize()),
-        "",
+        keys,
         lambda w: w.session.change(hidden_kinds=w.session.state.hidden_kinds ^ {kind}),
         lambda state: kind not in state.hidden_kinds,
     )
@@ -67,23 +67,19 @@ def _saver(name: str, text: str, keys: str, suffix: str, kinds: str) -> Action:
     return Action(name, text, keys, lambda w: w.saving.ask(getattr(w.saving, name), suffix, kinds))
 
 
-_PANEL_KEYS = dict(
-    zip(
-        (
-            "Findings",
-            "Kernels",
-            "Dispatches",
-            "Gaps",
-            "Waves",
-            "Counters",
-            "L2 channels",
-            "Bookmarks",
-            "Diagnostics",
-        ),
-        "123456789",
-        strict=True,
-    )
-)
+_PANEL_KEYS = {
+    "Findings": "1",
+    "Kernels": "2",
+    "Dispatches": "3",
+    "Gaps": "4",
+    "Waves": "5",
+    "Counters": "6",
+    "L2 channels": "7",
+    "Bookmarks": "8",
+    "Diagnostics": "9",
+    "Changes": "F6",
+    "Packets": "F7",
+}
 
 # A tuple is a submenu, and None a separator.
 Entry: TypeAlias = Action | tuple[str, list[Action]] | None
@@ -165,8 +161,11 @@ MENUS: dict[str, list[Entry]] = {
                 _choice("statistic", "lowest", "Lowest: shows gaps", "Alt+7"),
             ],
         ),
-        ("Time &unit", [_choice("time_unit", unit, unit) for unit in ("auto", "ms", "us", "ns", "cycles")]),
-        ("&Theme", [_choice("theme", "light", "Light"), _choice("theme", "dark", "Dark")]),
+        (
+            "Time &unit",
+            [_choice("time_unit", unit, unit, f"Ctrl+{key}") for key, unit in enumerate(get_args(ShownUnit))],
+        ),
+        ("&Theme", [_choice("theme", "light", "Light", "Alt+8"), _choice("theme", "dark", "Dark", "Alt+9")]),
     ],
     "&Lanes": [
         Action("lane_down", "Step to the next lane", "J", lambda w: w.lanes.step(1)),
@@ -179,11 +178,18 @@ MENUS: dict[str, list[Entry]] = {
         Action("shorter", "Shorter", "[", lambda w: w.lanes.grow(1 / 1.4)),
         None,
         Action("open_unit", "&Open a CU's waves…", "O", lambda w: w.lanes.ask_for_unit()),
-        ("&Show", [_shown(kind) for kind in get_args(LaneKind) if kind != "headings"]),
+        (
+            "&Show",
+            [
+                _shown(kind, f"Shift+F{key}")
+                for key, kind in enumerate(get_args(LaneKind))
+                if kind != "headings"
+            ],
+        ),
         Action(
             "no_counters",
             "Remove counters",
-            "",
+            "Shift+C",
             lambda w: w.session.change(counter_lanes=(), counter_overlay=""),
         ),
         Action("reset_lanes", "&Reset lanes", "Ctrl+L", lambda w: w.lanes.reset()),
