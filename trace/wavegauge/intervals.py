@@ -28,10 +28,13 @@ def holes(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 
 def steps(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     """(times, levels): how many intervals are open from each time until the next. The last level is 0."""
-    starts, ends = np.sort(starts), np.sort(ends)
-    times = np.sort(np.concatenate([starts, ends]), kind="stable")
-    times = times[np.append(times[1:] != times[:-1], True)[: len(times)]]
-    levels = np.searchsorted(starts, times, "right") - np.searchsorted(ends, times, "right")
+    origin = starts.min() if len(starts) else 0
+    # The lowest bit tells a start from an end, so that one plain sort does.
+    keys = np.concatenate([(starts - origin) << 1 | 1, (ends - origin) << 1])
+    keys.sort()
+    times, levels = keys >> 1, np.cumsum((keys & 1) * 2 - 1)
+    last_at_time = np.flatnonzero(np.append(times[1:] != times[:-1], True)[: len(times)])
+    times, levels = times[last_at_time] + origin, levels[last_at_time]
     changes = np.diff(levels, prepend=0) != 0
     return times[changes], levels[changes]
 

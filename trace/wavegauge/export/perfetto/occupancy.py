@@ -88,7 +88,7 @@ class OccupancyTracks:
             text = "Only the shader engines below were traced. The others are unknown, not idle."
         total = writer.track(gpu, f"{title} ({self._basis})", text, unit="waves")
         engines: dict[int, Track] = {}
-        counters = []
+        means, parts = [], []
         for waves, starts, trace_rows in self._batches(bounds):
             units = []
             for (first, last), row in zip(pairwise(starts), trace_rows, strict=True):
@@ -96,12 +96,17 @@ class OccupancyTracks:
                 if se not in engines:
                     engines[se] = writer.track(gpu, f"{about.unit}s" if se == MISSING else f"SE {se}")
                 units.append(self._unit_track(engines[se], about, se, int(table.cu[row]), self._basis))
-                counters.append(self._resident(waves.start_ticks[first:last], waves.end_ticks[first:last]))
-                writer.counter(units[-1], *counters[-1])
+                times, values = self._resident(waves.start_ticks[first:last], waves.end_ticks[first:last])
+                writer.counter(units[-1], times, values)
+                means += [values] * (self._edges is not None)
+            parts += [(waves.start_ticks, waves.end_ticks)] * (self._edges is None)
             if self._with_slices and len(waves):
                 unit_of_wave = np.repeat(np.arange(len(units), dtype=np.int16), np.diff(starts))
                 self._write_slices(units, unit_of_wave, waves)
-        writer.counter(total, *self._total(counters))
+        if self._edges is None:
+            writer.counter(total, *self._resident(*np.concatenate(parts, axis=1)))
+        else:
+            writer.counter(total, self._edges, np.sum(means, axis=0))
 
     def _unit_track(self, engine: Track, about: Device, se: int, cu: int, basis: str) -> Track:
         name = unit_name(about, se, cu).removeprefix(f"SE {se} ")
@@ -114,16 +119,6 @@ class OccupancyTracks:
         times, levels = intervals.steps(starts, ends)
         # A CU that is idle throughout a range still gets its track.
         return (times, levels) if len(times) else (np.array([self._writer.window.start]), np.zeros(1, int))
-
-    def _total(self, counters: list[tuple[Ints, Ints | Floats]]) -> tuple[Ints, Ints | Floats]:
-        if self._edges is not None:
-            return self._edges, np.sum([means for _, means in counters], axis=0)
-        times = np.concatenate([times for times, _ in counters])
-        order = np.argsort(times)
-        times = times[order]
-        levels = np.cumsum(np.concatenate([np.diff(values, prepend=0) for _, values in counters])[order])
-        last_at_time = np.append(times[1:] != times[:-1], True)
-        return times[last_at_time], levels[last_at_time]
 
     def _write_slices(self, units: list[Track], unit_of_wave: Ints, waves: Waves) -> None:
         flags = waves.flags
