@@ -200,7 +200,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_early(head, tmp_path):
     steps = []
     with pytest.raises(WavegaugeError, match="unpacks to more than the limit"):
         wavegauge.load(tmp_path, on_progress=steps.append)
-    assert "Reading dispatches.csv: 65 MiB" not in steps
+    assert "Reading dispatches.csv: 70 MiB" not in steps
 
 
 def test_too_many_files_are_refused(tmp_path, monkeypatch):

@@ -106,10 +106,19 @@ def test_no_output_is_no_success(cli, rocm, program, status):
     assert "no findings" in result.err
 
 
-def start_recording(**options):
+def start_recording(terminal=None):
+    def prepare():
+        # Tests that run in the background inherit an ignored Ctrl-C.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        if terminal is not None:
+            os.close(os.open(os.ttyname(terminal), os.O_RDWR))
+
     command = [sys.executable, "-m", "wavegauge_cli", "record", "-o", "out", "--"]
     child = subprocess.Popen(
-        [*command, sys.executable, "-c", COUNTS_INTERRUPTS], stdout=subprocess.PIPE, **options
+        [*command, sys.executable, "-c", COUNTS_INTERRUPTS],
+        stdout=subprocess.PIPE,
+        preexec_fn=prepare,
+        start_new_session=True,
     )
     assert child.stdout.readline() == b"ready\n"
     return child
@@ -118,7 +127,7 @@ def start_recording(**options):
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
 def test_a_signal_reaches_the_program_once_and_the_findings_follow(rocm, send, number):
     rocm("7.1.0", TIMELINE)
-    child = start_recording(start_new_session=True)
+    child = start_recording()
     send(child.pid, number)
     assert b"Kernel" in child.communicate()[0]
     assert child.returncode == 128 + number
@@ -127,9 +136,7 @@ def test_a_signal_reaches_the_program_once_and_the_findings_follow(rocm, send, n
 def test_ctrl_c_on_a_terminal_reaches_the_program_once(rocm):
     rocm("7.1.0", TIMELINE)
     keyboard, terminal = pty.openpty()
-    child = start_recording(
-        preexec_fn=lambda: os.close(os.open(os.ttyname(terminal), os.O_RDWR)), start_new_session=True
-    )
+    child = start_recording(terminal)
     os.write(keyboard, b"\x03")
     assert b"Kernel" in child.communicate()[0]
     assert child.returncode == 130
