@@ -78,8 +78,8 @@ def lifetime_histogram(
     """(bin edges in ticks, counts) of the whole waves of some dispatches that overlap a range."""
 
     def lives() -> Iterator[Ints]:
-        for waves in _by_unit(trace, dispatch_rows, span_ticks):
-            yield (waves.end_ticks - waves.start_ticks)[waves.flags == 0]
+        for starts, ends, flags in _by_unit(trace, dispatch_rows, span_ticks):
+            yield (ends - starts)[flags == 0]
 
     longest, step = 0, 0
     for found in lives():
@@ -102,18 +102,26 @@ def load_per_unit(trace: Trace, dispatch_rows: Ints | None, span_ticks: Span | N
     starts, ends = intervals.union(table.start_ticks, table.end_ticks)
     length_ticks = last - first if span_ticks or not len(table) else int((ends - starts).sum())
     sums = [
-        (np.minimum(waves.end_ticks, last) - np.maximum(waves.start_ticks, first)).sum()
-        for waves in _by_unit(trace, dispatch_rows, span_ticks)
+        (np.minimum(wave_ends, last) - np.maximum(wave_starts, first)).sum()
+        for wave_starts, wave_ends, _ in _by_unit(trace, dispatch_rows, span_ticks)
     ]
     return trace.waves.take(unit_bounds(trace.waves)[:-1]), np.array(sums) / max(length_ticks, 1)
 
 
-def _by_unit(trace: Trace, dispatch_rows: Ints | None, span_ticks: Span | None) -> Iterator[Waves]:
+def _by_unit(
+    trace: Trace, dispatch_rows: Ints | None, span_ticks: Span | None
+) -> Iterator[tuple[Ints, Ints, Ints]]:
+    """The starts, ends and flags of each CU's chosen waves."""
+    waves = trace.waves
     chosen = np.zeros(len(trace.dispatches) + 1, np.bool_)
     chosen[slice(None) if dispatch_rows is None else dispatch_rows] = True
-    for first, last in pairwise(unit_bounds(trace.waves)):
-        waves = trace.waves.take(slice(first, last))
-        keep = chosen[waves.dispatch]
+    for first, last in pairwise(unit_bounds(waves)):
+        starts, ends, flags = (
+            waves.start_ticks[first:last],
+            waves.end_ticks[first:last],
+            waves.flags[first:last],
+        )
+        keep = chosen[waves.dispatch[first:last]]
         if span_ticks:
-            keep &= overlapping(waves.start_ticks, waves.end_ticks, *span_ticks)
-        yield waves if keep.all() else waves.take(keep)
+            keep &= overlapping(starts, ends, *span_ticks)
+        yield (starts, ends, flags) if keep.all() else (starts[keep], ends[keep], flags[keep])

@@ -19,6 +19,7 @@ class Memory:
         self._settings = settings or QSettings(
             QSettings.Format.IniFormat, QSettings.Scope.UserScope, "wavegauge", "wavegauge"
         )
+        self._file_name = self._settings.fileName()
 
     def layout(self, name: str) -> QByteArray:
         value = self._settings.value(f"layout/{name}")
@@ -53,9 +54,11 @@ class Memory:
     def recent(self) -> list[Path]:
         return [Path(text) for text in self._read("recent", list[str]) if Path(text).exists()]
 
-    def add_recent(self, path: Path) -> None:
-        paths = dict.fromkeys([path.resolve(), *self.recent])
-        self._write("recent", [str(each) for each in paths][:_RECENT])
+    def add_recent(self, opened: list[Path]) -> None:
+        """For a worker, with settings of its own: writing waits for the disk, which may be busy."""
+        own = Memory(QSettings(self._file_name, QSettings.Format.IniFormat))
+        paths = dict.fromkeys([*(path.resolve() for path in opened), *own.recent])
+        own._write("recent", [str(each) for each in paths][:_RECENT])
 
     def bookmarks(self, source: str) -> tuple[Bookmark, ...]:
         return tuple(self._read(_bookmarks_key(source), list[Bookmark]))

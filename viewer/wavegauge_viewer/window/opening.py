@@ -177,6 +177,8 @@ class Opening:
                     range_ticks=scene.stage.framing(scene.stage.range_with_counterparts(state.selection)),
                 )
             scene.prepare(state)
+            if paths:
+                self._memory.add_recent(paths)
             return scene, state
 
         def done(result: tuple[Scene, ViewState] | SeveralRunsError) -> None:
@@ -184,8 +186,6 @@ class Opening:
                 self._ask_which(result, paths)
                 return
             self.paths, self._source = paths, source
-            for path in reversed(paths):
-                self._memory.add_recent(path)
             self._session.open(*result)
             memory, marks = self._memory, result[1].bookmarks
             if marks != fresh.bookmarks:
