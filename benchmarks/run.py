@@ -60,7 +60,8 @@ class Benchmarks:
 
     def frames(self) -> Iterator[Row]:
         small, large, huge = (self.window(self.waves(10**power)) for power in (5, 7, 8))
-        again_s = self.window(self.waves(10**8), "--first-frame")["first_frame_s"]
+        _drop_from_memory(self.cache)
+        cold, warm = (self._window(self.waves(10**8), "--first-frame") for _ in range(2))
         many = self.window(dispatch_trace(self.folder / "dispatches", 10**6))
         median, slow, bare = (large[key] for key in ("frame_median_ms", "frame_95_ms", "bare_ms"))
         text = f"{median:.1f} ms, {slow:.1f} ms; {median / bare:.1f} times one bare image ({bare:.1f} ms)"
@@ -85,7 +86,14 @@ class Benchmarks:
         size = huge["peak_bytes"] / 10**8
         text = f"{size:.1f} bytes; first frame in {huge['first_frame_s']:.0f} s"
         yield "Opening 100 million waves", "64 bytes of peak memory a wave", text, size <= 64
-        yield "Opening them again", "first frame in 3 s", f"{again_s:.1f} s", again_s <= 3
+        for where, found in (("in memory", warm), ("only on disk", cold)):
+            again_s = found["first_frame_s"]
+            yield (
+                f"Opening them again, cache file {where}",
+                "first frame in 3 s",
+                f"{again_s:.1f} s",
+                again_s <= 3,
+            )
         shutil.rmtree(self.cache, ignore_errors=True)
 
     def shot(self) -> Iterator[Row]:
@@ -117,7 +125,7 @@ class Benchmarks:
             yield f"`{command}` on 500 MB of Kineto", "5 times as fast as HTA, in half its memory", text, met
 
     def export(self) -> Iterator[Row]:
-        for millions in (0.5, 2):
+        for millions in (0.2, 0.5, 2):
             rates = export_rates(int(millions * 1e6))
             ours, theirs = rates["wavegauge"], rates["builder"]
             text = f"{ours / theirs:.1f} times ({ours / 1e6:.1f} against {theirs / 1e6:.2f} million a second)"
@@ -156,6 +164,12 @@ class Benchmarks:
 
 
 PARTS = ("start", "frames", "shot", "gaps", "export", "simulator", "scaling")
+
+
+def _drop_from_memory(folder: Path) -> None:
+    for path in folder.rglob("*.index"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _wall_s(*words: object) -> float:

@@ -132,6 +132,7 @@ def main() -> None:
         for name, values in (("frame", frames), ("hover", hovers), ("click", clicks)):
             found |= {f"{name}_median_ms": np.median(values), f"{name}_95_ms": np.percentile(values, 95)}
         found |= {"blocked_ms": max(blocked_s * 1000, *frames), "bare_ms": bare_image_ms()}
+    window.session.jobs.cancel_all()
     print(json.dumps(found), flush=True)
 
 
