@@ -71,6 +71,18 @@ def take(values: NDArray[Any], rows: Ints | Bools | slice) -> NDArray[Any]:
     return np.broadcast_to(values[0], int(rows.sum()) if rows.dtype == np.bool_ else len(rows))
 
 
+def pick(values: Ints, rows: Ints) -> Ints:
+    """`values[rows]`, with MISSING where the row is."""
+    return np.append(values, MISSING)[rows]
+
+
+def groups(*keys: Ints) -> list[Ints]:
+    """The positions that agree in every key, each group in order."""
+    order = np.lexsort(keys)
+    changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    return np.split(order, np.flatnonzero(changes) + 1) if len(order) else []
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Columns of equal length. Treat them as read-only: a constant column is a broadcast scalar."""

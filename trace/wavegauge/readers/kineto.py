@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.columns import MISSING, Ints, Labels, pick
 from wavegauge.model import Capture, Copies, Device, Dispatches, Events, HostCalls, Markers, Trace
 from wavegauge.readers.kineto_events import read_events
 from wavegauge.readers.launch_records import (
@@ -20,7 +20,6 @@ from wavegauge.readers.launch_records import (
     launch_sizes,
     launching_calls,
     overhead_records,
-    pick,
     plausible,
     span_of,
 )

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Bools, Ints, Labels
+from wavegauge.columns import MISSING, Bools, Ints, Labels, pick
 from wavegauge.host_calls import outermost
 from wavegauge.model import Events, HostCalls, Markers
 from wavegauge.readers.passes import find_rows
@@ -32,11 +32,6 @@ def launching_calls(calls: HostCalls, correlation: Ints, process: Ints | None = 
     else:
         rows = find_rows([calls.process, calls.correlation], [process, correlation])
     return np.where(correlation > 0, pick(outermost(calls), rows), MISSING)
-
-
-def pick(values: Ints, rows: Ints) -> Ints:
-    """`values[rows]`, with MISSING where the row is."""
-    return np.append(values, MISSING)[rows]
 
 
 def counts_work_items(calls: HostCalls, launch: Ints) -> Bools:

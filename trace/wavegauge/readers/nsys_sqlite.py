@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.columns import MISSING, Ints, Labels, pick
 from wavegauge.model import Copies, Device, Dispatches, Events, HostCalls, Markers, Trace
 from wavegauge.readers.launch_records import (
     Columns,
@@ -15,7 +15,6 @@ from wavegauge.readers.launch_records import (
     launch_sizes,
     launching_calls,
     overhead_records,
-    pick,
     plausible,
     span_of,
     texts_of,

@@ -13,10 +13,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.columns import MISSING, Ints, Labels, pick
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Counters, Device, DispatchFlag, HostCalls, SampleFlag
-from wavegauge.readers.launch_records import pick
 from wavegauge.readers.passes import find_rows
 from wavegauge.readers.rocprof_columns import span_columns
 from wavegauge.readers.rocprofiler_sdk.records import (

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Bools, Ints, Labels
+from wavegauge.columns import MISSING, Bools, Ints, Labels, pick
 from wavegauge.host_calls import outermost
 from wavegauge.model import Copies, Device, Dispatches, Events, HostCalls, Markers, Trace
 from wavegauge.readers.launch_records import (
@@ -17,7 +17,6 @@ from wavegauge.readers.launch_records import (
     device_rows,
     dynamic_lds,
     launch_sizes,
-    pick,
     span_of,
     texts_of,
     timed_rows,

@@ -9,7 +9,7 @@ from wavegauge.analysis.compare.matching import Pairs
 from wavegauge.analysis.gaps import Gaps
 from wavegauge.analysis.ledger.accounts import Ledger
 from wavegauge.analysis.ledger.pieces import Share, sums_by
-from wavegauge.columns import MISSING, Bools, Floats, Ints
+from wavegauge.columns import MISSING, Bools, Floats, Ints, pick
 from wavegauge.model import Trace
 
 
@@ -75,7 +75,7 @@ class Side:
         rows = np.concatenate([paired[judged], alone])
         mine = kernels[rows]
         weight = accounts.weights[rows] / sums_by(mine, accounts.weights[rows], count)[mine]
-        example = np.append(paired, MISSING)[chosen]
+        example = pick(paired, chosen)
         alone = alone[np.argsort(accounts.weights[alone], kind="stable")]
         example[kernels[alone]] = alone
         return cls(

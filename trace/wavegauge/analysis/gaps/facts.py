@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavegauge.analysis.gaps.sources import Sources
-from wavegauge.analysis.gaps.spans import NEVER, at, furthest_so_far, groups
-from wavegauge.columns import MISSING, Bools, Ints, Table, column
+from wavegauge.analysis.gaps.spans import NEVER, at, furthest_so_far
+from wavegauge.columns import MISSING, Bools, Ints, Table, column, groups
 from wavegauge.model import Trace
 
 # Bounds on what a trace may teach us, from published costs: 1 to 4 us between queued kernels, up to 10 us

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wavegauge.analysis.gaps.spans import Records, TimeSet, groups
-from wavegauge.columns import MISSING, Ints
+from wavegauge.analysis.gaps.spans import Records, TimeSet
+from wavegauge.columns import MISSING, Ints, groups, pick
 from wavegauge.host_calls import outermost
 from wavegauge.intervals import union
 from wavegauge.model import HostCalls, Markers, Trace
@@ -83,9 +83,9 @@ class Sources:
         # A wait inside a copy is part of the copy; loading code inside a launch is worth telling apart.
         shows_through = np.isin(own[self.outer], (Call.OTHER, Call.LAUNCH))
         self.call_kinds = np.where(shows_through | (self.outer == np.arange(len(calls))), own, Call.OTHER)
-        self.launch = np.append(self.outer, MISSING)[dispatches.launch]
+        self.launch = pick(self.outer, dispatches.launch)
         """Of each dispatch."""
-        copy_launch = np.append(self.outer, MISSING)[trace.copies.launch]
+        copy_launch = pick(self.outer, trace.copies.launch)
         self.kernels_per_call = np.bincount(self.launch + 1, minlength=len(calls) + 1)[1:]
         self.work_per_call = (
             self.kernels_per_call + np.bincount(copy_launch + 1, minlength=len(calls) + 1)[1:]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from wavegauge import intervals
-from wavegauge.columns import MISSING, Bools, Ints
+from wavegauge.columns import MISSING, Bools, Ints, groups
 from wavegauge.model import Copies, Events, HostCalls, Markers
 
 NEVER = np.iinfo(np.int64).max
@@ -142,10 +142,3 @@ def furthest_so_far(ends: Ints) -> Ints:
 def at(values: Ints, rows: Ints, default: int) -> Ints:
     """`values[rows]`, with a default where the row is MISSING."""
     return np.where(rows == MISSING, default, values[rows]) if len(values) else np.full(len(rows), default)
-
-
-def groups(*keys: Ints) -> list[Ints]:
-    """The positions that agree in every key, each group in order."""
-    order = np.lexsort(keys)
-    changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
-    return np.split(order, np.flatnonzero(changes) + 1) if len(order) else []

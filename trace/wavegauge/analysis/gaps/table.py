@@ -10,8 +10,7 @@ from wavegauge.analysis.gaps.causes import CAUSES
 from wavegauge.analysis.gaps.evidence import Witness
 from wavegauge.analysis.gaps.facts import Facts, Norms, study_device
 from wavegauge.analysis.gaps.sources import Sources
-from wavegauge.analysis.gaps.spans import groups
-from wavegauge.columns import Ints
+from wavegauge.columns import Ints, groups
 from wavegauge.model import Diagnostic, Trace
 from wavegauge.times import format_ticks
 

@@ -5,8 +5,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from wavegauge.analysis.gaps.spans import groups
-from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, take
+from wavegauge.columns import MISSING, Bools, Floats, Ints, Labels, groups, take
 from wavegauge.ranges import overlapping
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavegauge.analysis.ceiling import LIMITERS
 from wavegauge.analysis.dispatch_ceilings import ceilings
-from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.columns import MISSING, Ints, Labels, pick
 from wavegauge.export.perfetto.counters import CounterTracks
 from wavegauge.export.perfetto.idle import gap_slices
 from wavegauge.export.perfetto.occupancy import OccupancyTracks
@@ -14,7 +14,6 @@ from wavegauge.export.perfetto.slices import Argument, Lists, Slices, keyed_grou
 from wavegauge.export.perfetto.writer import Track, Writer
 from wavegauge.kernel_names import full_name
 from wavegauge.model import Copies, Device, Diagnostic, Dispatches, Trace
-from wavegauge.readers.launch_records import pick
 
 
 def write_timeline(writer: Writer, trace: Trace, waves: bool | None) -> list[Diagnostic]:

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Bools, Ints, Labels
+from wavegauge.columns import MISSING, Bools, Ints, Labels, pick
 from wavegauge.host_calls import outermost, rows_by_thread
 from wavegauge.model import Capture, Copies, Dispatches, Events, HostCalls, Markers, Trace
-from wavegauge.readers.launch_records import counts_work_items, device_rows, launch_sizes, pick
+from wavegauge.readers.launch_records import counts_work_items, device_rows, launch_sizes
 from wavegauge.readers.passes import Launches, find_rows
 from wavegauge.readers.rocprof_columns import END, START, Cells, read_launches, span_columns, wide_counters
 from wavegauge.readers.rocprof_v1 import sysinfo

@@ -11,10 +11,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wavegauge.columns import MISSING, Floats, Labels
+from wavegauge.columns import MISSING, Floats, Labels, pick
 from wavegauge.errors import WavegaugeError
 from wavegauge.readers.json_records import RecordStream
-from wavegauge.readers.launch_records import pick
 from wavegauge.readers.passes import find_rows
 from wavegauge.readers.rocprof_columns import Cells, describes_launches
 from wavegauge.readers.rocprof_v1 import sysinfo

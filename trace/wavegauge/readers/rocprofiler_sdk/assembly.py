@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, Labels, Table
+from wavegauge.columns import MISSING, Ints, Labels, Table, pick
 from wavegauge.model import (
     Capture,
     Copies,
@@ -19,7 +19,7 @@ from wavegauge.model import (
     Samples,
     Trace,
 )
-from wavegauge.readers.launch_records import api_of, device_rows, launching_calls, pick
+from wavegauge.readers.launch_records import api_of, device_rows, launching_calls
 from wavegauge.readers.passes import Launches, Pass, find_rows, join_passes
 from wavegauge.readers.rocprofiler_sdk.records import KernelRecords, Records, SampleRecords
 from wavegauge.readers.source import Context

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.columns import MISSING, Ints, Labels, pick
 from wavegauge.model import Counters, Device, DispatchFlag, HostCalls
 from wavegauge.readers.json_records import read_document
-from wavegauge.readers.launch_records import pick
 from wavegauge.readers.passes import find_rows
 from wavegauge.readers.rocprof_columns import note_no_times, span_columns
 from wavegauge.readers.rocprofiler_sdk.records import (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wavegauge.columns import MISSING, Ints
+from wavegauge.columns import MISSING, Ints, pick
 from wavegauge.model import DispatchFlag
 from wavegauge.readers.engines.records import Launches, latest_before
 from wavegauge.readers.sqtt.fields import DRAW_INITIATOR, INITIATOR, Writes
@@ -52,7 +52,7 @@ def follow(writes: Writes, starts_at: Ints, encoding: Encoding) -> tuple[Launche
     entry[writes.address[turns] == DRAW_INITIATOR] = DRAWS
     rows, recorded_entry = turns[launched[turns]], entry[launched[turns]]
     launch = latest_on_queue(at[rows], np.arange(len(rows)), at[turns])
-    launch[entry != np.append(recorded_entry, MISSING)[launch]] = MISSING
+    launch[entry != pick(recorded_entry, launch)] = MISSING
 
     turn = latest_on_queue(at[turns], np.arange(len(turns)), starts_at)
     used = np.bincount(turn + 1, minlength=len(turns) + 1)[1:] > 0
@@ -72,14 +72,14 @@ def follow(writes: Writes, starts_at: Ints, encoding: Encoding) -> tuple[Launche
         ),
     )
     launches = Launches.concat([recorded, Launches.build(entry=keys & (1 << 48) - 1, queue=keys >> 48)])
-    return launches, np.append(at[rows], np.full(len(keys), MISSING)), np.append(launch, MISSING)[turn]
+    return launches, np.append(at[rows], np.full(len(keys), MISSING)), pick(launch, turn)
 
 
 def latest_on_queue(positions: Ints, values: Ints, at: Ints) -> Ints:
     """The value at the latest of the sorted `positions` up to each of `at` on its own queue, or MISSING."""
     row = latest_before(positions, np.arange(len(positions)), at, MISSING)
-    same_queue = np.append(positions >> 48, MISSING)[row] == at >> 48
-    return np.where(same_queue, np.append(values, MISSING)[row], MISSING)
+    same_queue = pick(positions >> 48, row) == at >> 48
+    return np.where(same_queue, pick(values, row), MISSING)
 
 
 def _workgroup_size(threads: list[Ints]) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavegauge import intervals
-from wavegauge.columns import MISSING, Ints, Labels
+from wavegauge.columns import MISSING, Ints, Labels, pick
 from wavegauge.model import Events
 from wavegauge.readers.engines.records import MAX_CYCLES, ClockSamples, Engine, Launches, Record
 from wavegauge.readers.source import Context
@@ -110,7 +110,7 @@ def _with_grids(launches: Launches, launched_at: Ints, markers: DriverMarkers) -
     at, workgroups = np.array(markers.commands, np.int64).reshape(-1, 2).T
     command = np.where(launched_at == MISSING, MISSING, latest_on_queue(at, np.arange(len(at)), launched_at))
     command[np.diff(command, prepend=MISSING) == 0] = MISSING
-    return launches.with_columns(workgroups=np.append(workgroups, MISSING)[command])
+    return launches.with_columns(workgroups=pick(workgroups, command))
 
 
 def _clock_tokens(tokens: Tokens, generation: int) -> ClockSamples:
