@@ -142,3 +142,10 @@ def test_a_capture_that_was_cut_short_says_so(new_window, cli, tmp_path):
     assert cli("shot", tmp_path / "cut.json.gz", "-o", tmp_path / "cut.svg").status == 0
     assert "INCOMPLETE" in (tmp_path / "cut.svg").read_text()
     assert not driver.open(data("h100/planted_gaps")).window.banner.isVisible()
+
+
+def test_news_of_one_trace_does_not_stay_over_the_next(small, small_path):
+    small.press("L")
+    assert small.window.banner.isVisible()
+    small.open(small_path)
+    assert not small.window.banner.isVisible()

@@ -92,3 +92,21 @@ def test_two_runs_lie_one_above_the_other(new_window):
         QPoint(400, [p for p in driver.canvas.sheet.placed if p.lane.kind == "queues"][1].box.center().y())
     )
     assert cells(driver.panel("Kernels"), "Waves per SM") == ["51.8"]
+
+
+def test_an_idle_lane_without_gaps_says_so(new_window):
+    driver = new_window().open(data("waves/ui_output/mi350x_moe_reduce"))
+    assert driver.hover(driver.placed("idle").box.center())[0].startswith("No gaps")
+
+
+def test_the_colour_bar_stays_in_sight_while_the_heat_map_scrolls(new_window):
+    driver = new_window().open(data("waves/ui_output/mi350x_moe_reduce"))
+
+    def colour_bar():
+        lane = driver.placed("cus")
+        return driver.canvas.grab().toImage().copy(lane.box.right() - 150, lane.visible.top(), 150, 16)
+
+    before = colour_bar()
+    driver.press("L")
+    assert driver.placed("cus").box.top() < 0
+    assert colour_bar() == before

@@ -121,6 +121,7 @@ class HeatLane(Lane):
         if self.is_folded(frame.state):
             return
         layout, top = self._layout(frame.state, box.height()), box.top() + _HEADER_PX
+        painter.setClipRect(painter.clipBoundingRect().adjusted(0, _HEADER_PX, 0, 0))
         self._paint_rows(painter, frame, QRectF(box.left(), top, box.width(), len(layout.lines)), layout)
         for unit, area in self._opened(box, layout):
             if area.intersects(painter.clipBoundingRect()):
@@ -170,7 +171,9 @@ class HeatLane(Lane):
 
     def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         super().paint_fixed(painter, frame, box)
-        header = QRectF(box.left(), box.top(), box.width(), min(_HEADER_PX, box.height()))
+        # The header stays in sight while the rows scroll, since it holds their colour bar and basis.
+        header_top = max(box.top(), painter.clipBoundingRect().top())
+        header = QRectF(box.left(), header_top, box.width(), min(_HEADER_PX, box.height()))
         layout, top, theme = self._layout(frame.state, box.height()), box.top() + _HEADER_PX, frame.theme
         paired = f"Two {self._gpu.unit}s a row.  " * (
             layout.units_a_row > 1 and not self.is_folded(frame.state)

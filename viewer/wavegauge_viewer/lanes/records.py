@@ -13,6 +13,7 @@ from wavegauge.model import Copies, Dispatches, Events, HostCalls, Markers
 from wavegauge_viewer.document import Document
 from wavegauge_viewer.lanes.bars import BarLane, Look
 from wavegauge_viewer.lanes.base import Frame, Lane
+from wavegauge_viewer.lanes.notes import Notice
 from wavegauge_viewer.state import LaneKind
 from wavegauge_viewer.theme import CATEGORIES, GAP_CAUSES, OTHER, Pixels, mix
 
@@ -56,10 +57,12 @@ def device_lanes(document: Document, run: int, device: int) -> Iterator[Lane]:
             yield lane
     gaps = document.gaps
     rows = np.flatnonzero(gaps.device == device)
-    if (table.device == device).any():
+    if len(rows):
         yield BarLane(
             run, device, "idle", "Idle", [SpanRow(gaps.start_ticks[rows], gaps.end_ticks[rows], rows)], _GAPS
         )
+    elif (table.device == device).any():
+        yield Notice(run, device, "idle", "Idle", "No gaps between the first dispatch and the last.")
 
 
 def _groups(keys: Ints, rows: Ints, most: int) -> list[tuple[int | None, Ints]]:

@@ -57,10 +57,6 @@ class Banner(_Toast):
         else:
             self._timer.start()
 
-    def hide_error(self) -> None:
-        if self.property("error"):
-            self.hide()
-
     def show_error(self, error: BaseException) -> None:
         expected = isinstance(error, WavegaugeError)
         self.tell(

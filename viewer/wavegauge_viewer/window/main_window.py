@@ -127,7 +127,7 @@ class MainWindow(QMainWindow):
         names = [document.trace.name for document in documents]
         self.setWindowTitle(" – ".join(filter(None, [" and ".join(names), "wavegauge"])))
         self.pages.setCurrentIndex(int(scene is not None))
-        self.banner.hide_error()
+        self.banner.hide()
         if losses := [item for each in documents for item in each.trace.diagnostics if item.is_loss]:
             self.banner.tell(
                 f"Part of this capture is missing: {losses[0].message} See Diagnostics.", is_error=True

@@ -22,6 +22,7 @@ from wavegauge_viewer.window.memory import Memory
 from wavegauge_viewer.window.session import Session
 
 _FROM_A_FILE = "Described in a file…"
+_RANGE_ELSEWHERE = "The view's range is not in this trace, so all of the trace is shown."
 
 
 class Opening:
@@ -136,11 +137,9 @@ class Opening:
         documents, marks = list(self._session.stage.documents), self._session.state.bookmarks
         saved = read_view(path)
         state = restore_view(saved, documents[0])
-        if saved.state.range_ticks and not state.range_ticks:
-            self._session.told.emit("The view's range is not in this trace, so all of the trace is shown.")
-        self._restage(
-            lambda _: documents, replace(state, bookmarks=tuple(dict.fromkeys(marks + state.bookmarks)))
-        )
+        news = _RANGE_ELSEWHERE if saved.state.range_ticks and not state.range_ticks else ""
+        state = replace(state, bookmarks=tuple(dict.fromkeys(marks + state.bookmarks)))
+        self._open(lambda _: documents, self.paths, self._source, state, news=news)
 
     def _document(self, trace: Trace, progress: Progress) -> Document:
         return Document(TraceIndex.of(trace, progress), self.metrics_file)
@@ -158,6 +157,7 @@ class Opening:
         view: SavedView | ViewState | None,
         *,
         frame: bool = False,
+        news: str = "",
     ) -> None:
         fresh = ViewState(theme=self._session.state.theme, bookmarks=self._memory.bookmarks(source))
 
@@ -187,6 +187,8 @@ class Opening:
                 return
             self.paths, self._source = paths, source
             self._session.open(*result)
+            if news:
+                self._session.told.emit(news)
             memory, marks = self._memory, result[1].bookmarks
             if marks != fresh.bookmarks:
                 memory.keep_bookmarks(source, marks)
