@@ -24,7 +24,7 @@ if [ "${1:-}" = tuning ]; then
   exit
 fi
 if [ "${1:-}" = program ]; then
-  XDG_CONFIG_HOME=$(mktemp -d) wavegauge ../../tests/helpers/h100/host_sync &
+  XDG_CONFIG_HOME=$(mktemp -d) wavegauge "$examples/host_sync_before" &
   window=$(xdotool search --sync --name host_sync | tail -1)
   xdotool windowsize "$window" 1500 860 windowmove "$window" 0 0 windowfocus "$window" sleep 5
   xdotool key --delay 400 t t g g g g g g g g g g z s s s s s s ctrl+b mousemove 1490 850 sleep 3

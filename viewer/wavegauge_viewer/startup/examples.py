@@ -10,7 +10,8 @@ from wavegauge.model import Trace
 from wavegauge.readers.loading import load
 from wavegauge_resources import FOLDER
 
-DEFAULT = "two_queues"
+DEFAULT = "gpt2_train"
+PER_WAVE = "matmul_reduce"
 _SIMULATED = "simulated_"
 _FOLDER = FOLDER / "examples"
 
@@ -31,8 +32,14 @@ class Example:
 
 
 _CAPTURES = (
-    Example(DEFAULT, "Two kernels on two streams share the SMs", (DEFAULT,)),
-    Example("matmul_reduce", "A tiled matrix product and a reduction, warp by warp", ("matmul_reduce",)),
+    Example(DEFAULT, "Two training steps of GPT-2, with sampled occupancy", (DEFAULT,)),
+    Example(PER_WAVE, "A tiled matrix product and a reduction, warp by warp", (PER_WAVE,)),
+    Example("two_queues", "Two kernels on two streams share the SMs", ("two_queues",)),
+    Example(
+        "host_sync",
+        "A model that reads a value back after each layer, and its fix",
+        ("host_sync_before", "host_sync_after"),
+    ),
     Example(
         "multiply_count",
         "One kernel at two loop counts, compared",
