@@ -385,6 +385,28 @@ def test_memory_does_not_follow_the_number_of_waves(out, monkeypatch):
     assert peak_bytes < out.stat().st_size / 3
 
 
+@pytest.mark.parametrize("apart_ticks", [0, 2**28, 2**31, 2**55])
+@pytest.mark.parametrize("batch_waves", [30, 1000])
+def test_waves_far_apart_in_time_keep_their_cus_and_counts(out, monkeypatch, apart_ticks, batch_waves):
+    monkeypatch.setattr(occupancy, "_BATCH_WAVES", batch_waves)
+    random = np.random.default_rng(0)
+    starts = random.integers(0, 20, 900) + random.integers(0, 2, 900) * apart_ticks
+    ends = starts + random.integers(1, 9, 900)
+    trace = one_cu(starts, ends, cu=random.integers(0, 300, 900), simd=random.integers(-1, 2, 900))
+    to_perfetto(trace, out)
+    assert_same(parsed(out), trace)
+
+
+def test_an_earlier_export_is_replaced_without_a_search_of_its_folder(out, monkeypatch):
+    to_perfetto(one_cu([0], [5]), out)
+    monkeypatch.setattr("wavegauge.export.outputs.is_part_of_a_capture", lambda _: True)
+    to_perfetto(one_cu([0], [7]), out)
+    assert [wave.dur for wave in parsed(out).of("wave")] == [7]
+    out.write_bytes(b"another program's trace")
+    with pytest.raises(wavegauge.WavegaugeError, match="part of a capture"):
+        to_perfetto(one_cu([0], [7]), out)
+
+
 def test_command_flags(tmp_path, capsys):
     (tmp_path / "run").mkdir()
     (tmp_path / "run/waves.csv").write_text("cu,start_ns,end_ns\n0,1000,3000\n1,5000,9000\n")

@@ -22,6 +22,13 @@ def test_varints_of_every_width():
         assert [e.counter_value for e in events(wire.integer(30, np.array(values)), 4)] == values
 
 
+def test_varints_that_share_their_upper_bits():
+    for bits in range(4, 63):
+        for first in (2**bits - 2, 2**bits + 5):
+            values = [first, first + 1, first + 3]
+            assert [e.counter_value for e in events(wire.integer(30, np.array(values)), 3)] == values
+
+
 @given(st.lists(st.tuples(INT64, st.none() | INT64, st.lists(st.floats(allow_nan=False))), min_size=1))
 def test_required_optional_and_repeated_fields(rows):
     required, optional, lists = zip(*rows, strict=True)

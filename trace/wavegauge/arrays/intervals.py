@@ -34,15 +34,27 @@ def holes(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 
 def steps(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     """(times, levels): how many intervals are open from each time until the next. The last level is 0."""
-    origin = starts.min() if len(starts) else 0
-    # The lowest bit tells a start from an end, so that one plain sort does.
-    keys = np.concatenate([(starts - origin) << 1 | 1, (ends - origin) << 1])
+    if not (count := len(starts)):
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    first, last = min(starts.min(), ends.min()), max(starts.max(), ends.max())
+    # The lowest bit tells a start from an end, so that one plain sort does. Narrow keys halve its time.
+    is_narrow = max(int(last) - int(first), count) < 1 << 30
+    keys: Ints = np.empty(2 * count, np.int32 if is_narrow else np.int64)
+    np.subtract(starts, first, out=keys[:count], casting="unsafe")
+    np.subtract(ends, first, out=keys[count:], casting="unsafe")
+    keys <<= 1
+    keys[:count] |= 1
     keys.sort()
-    times, levels = keys >> 1, np.cumsum((keys & 1) * 2 - 1)
-    last_at_time = np.flatnonzero(np.append(times[1:] != times[:-1], True)[: len(times)])
-    times, levels = times[last_at_time] + origin, levels[last_at_time]
-    changes = np.diff(levels, prepend=0) != 0
-    return times[changes], levels[changes]
+    levels = keys & 1
+    levels <<= 1
+    levels -= 1
+    np.cumsum(levels, out=levels)
+    keys >>= 1
+    last_at_time = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
+    levels = levels.take(last_at_time)
+    changes = np.flatnonzero(np.append(levels[0] != 0, levels[1:] != levels[:-1]))
+    times = np.add(keys.take(last_at_time.take(changes)), first, dtype=np.int64)
+    return times, levels.take(changes).astype(np.int64, copy=False)
 
 
 def peak(starts: Ints, ends: Ints) -> int:

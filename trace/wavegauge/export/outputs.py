@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wavegauge.errors import WavegaugeError
+from wavegauge.readers.files.source import Source
 from wavegauge.readers.loading import is_part_of_a_capture
 
 STANDARD_OUTPUT = Path("-")
@@ -17,11 +18,12 @@ _NEVER_A_CAPTURE = (".png", ".svg", ".pdf", ".html", ".htm", ".md")
 
 
 @contextmanager
-def whole_output(target: Path) -> Iterator[Path]:
+def whole_output(target: Path, signature: bytes = b"") -> Iterator[Path]:
     """Yields a path at which to make a file or folder, which then takes the place of `target`.
 
     A file replaces a file, unless that is read-only or part of a capture. A folder takes the place of
-    nothing, or fills an empty one. A file for "-" goes to standard output.
+    nothing, or fills an empty one. A file for "-" goes to standard output. A file that begins with
+    `signature` is an earlier output of this kind, which spares the search of its folder for a capture.
     """
     if target == STANDARD_OUTPUT:
         with tempfile.TemporaryDirectory(prefix="wavegauge-") as folder:
@@ -31,7 +33,7 @@ def whole_output(target: Path) -> Iterator[Path]:
         return
     try:
         real = Path(os.path.realpath(target))
-        _check_replaceable(target, real)
+        _check_replaceable(target, real, signature)
         real.parent.mkdir(parents=True, exist_ok=True)
         # This is removed at exit too, should the thread that writes be cut off.
         with tempfile.TemporaryDirectory(
@@ -44,7 +46,7 @@ def whole_output(target: Path) -> Iterator[Path]:
         raise WavegaugeError(f"cannot write {target}: {error.strerror or error}") from error
 
 
-def _check_replaceable(target: Path, real: Path) -> None:
+def _check_replaceable(target: Path, real: Path, signature: bytes) -> None:
     if not real.exists() or real.is_dir():
         return
     if not real.is_file():
@@ -53,7 +55,9 @@ def _check_replaceable(target: Path, real: Path) -> None:
         fault = f"it is a link to {real}. Name that file, or another."
     elif not os.access(real, os.W_OK) or not real.stat().st_mode & 0o222:
         fault = "it is read-only"
-    elif real.suffix.lower() not in _NEVER_A_CAPTURE and is_part_of_a_capture(real):
+    elif real.suffix.lower() in _NEVER_A_CAPTURE or (signature and Source(real).head.startswith(signature)):
+        return
+    elif is_part_of_a_capture(real):
         fault = "it is part of a capture. Choose another name."
     else:
         return

@@ -44,7 +44,7 @@ def to_perfetto(
         )
     start, end = (first, last + 1) if time_range is None else parse_range(time_range, trace)
     path = Path(path)
-    with whole_output(path) as draft, ExitStack() as stack:
+    with whole_output(path, _FIRST_PACKET) as draft, ExitStack() as stack:
         file: Any = stack.enter_context(draft.open("wb"))
         if gzip or path.suffix.lower() == ".gz":
             # Level 1 is within a fifth of level 6's size, in a third of its time.

@@ -4,9 +4,11 @@ An END closes the newest open slice of its track, so two slices that partly over
 wrong times, silently. Tracks with one name are merged and stacked afresh on load, so any lanes will do.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from wavegauge.arrays import Bools, Ints
+from wavegauge.arrays import MISSING, Bools, Ints, spread
 from wavegauge.arrays.compiled import compiled
 
 MAX_DEPTH = 200
@@ -14,21 +16,29 @@ MAX_DEPTH = 200
 _WORTH_COMPILING_ROWS = 500_000
 
 
-def side_by_side(starts: Ints, ends: Ints) -> Ints:
-    """For slices in order of start, a lane each, so that none overlap in a lane.
+def side_by_side(starts: Ints, ends: Ints, bounds: Ints) -> tuple[Ints, Ints]:
+    """A lane for each slice, so that none overlap in a lane; and how many lanes each group takes.
 
-    Lanes are reused in the order in which they fall free, which unlike `intervals.pack` needs no loop.
+    Groups lie between `bounds`, each in order of start and with lanes of its own. Lanes are reused in the
+    order in which they fall free, which unlike `intervals.pack` needs no loop over the slices.
     """
     # An instant holds its lane for a tick, so that every slice ends after it starts.
     ends = np.maximum(ends, starts + 1)
-    by_end = np.argsort(ends, kind="stable")
-    open_at_start = np.arange(1, len(starts) + 1) - np.searchsorted(ends[by_end], starts, "right")
-    count = int(open_at_start.max(initial=0))
+    earlier, counts = np.arange(len(starts)), np.zeros(len(bounds) - 1, np.int64)
+    started = earlier + 1
+    for group, (first, last) in enumerate(pairwise(bounds.tolist())):
+        mine = ends[first:last]
+        by_end = mine.argsort()
+        open_at_start = started[: last - first] - mine[by_end].searchsorted(starts[first:last], "right")
+        counts[group] = count = open_at_start[open_at_start.argmax()]
+        earlier[first + count : last] = by_end[:-count] + first
     # Each slice points at an earlier one of its lane; halving the chains leads all to their first.
-    lanes = np.append(np.arange(count), by_end[: len(starts) - count])
-    while len(lanes) and lanes.max() >= count:
-        lanes = lanes[lanes]
-    return lanes
+    lanes = np.full(len(starts), MISSING)
+    group_of_lane, lane_in_group = spread(counts)
+    lanes[bounds[group_of_lane] + lane_in_group] = np.arange(len(group_of_lane))
+    while ((further := earlier.take(earlier)) != earlier).any():
+        earlier = further
+    return lanes.take(earlier), counts
 
 
 def nesting(starts: Ints, ends: Ints) -> Bools:

@@ -21,7 +21,7 @@ from wavegauge.text.wording import counted
 
 MAX_EXACT_COUNTER_WAVES = 1_000_000
 MEAN_STEPS = 2_000
-_BATCH_WAVES = 1 << 14
+_BATCH_WAVES = 1 << 15
 _FLAG_TEXTS = tuple(
     ", ".join(str(flag.name).lower() for flag in WaveFlag(bits)) for bits in range(1 << len(WaveFlag))
 )
@@ -35,6 +35,7 @@ class OccupancyTracks:
         self._basis = trace.basis("measured")
         self._bounds = unit_bounds(trace.waves)
         count, start, end = self._extent()
+        self._start_ticks, self._stretch_ticks = start, max(end - start, 0) + 2
         self._with_slices = count <= MAX_DEFAULT_WAVES if slices is None else slices
         self._edges: Ints | None = None
         if slices is None and not self._with_slices:
@@ -65,22 +66,32 @@ class OccupancyTracks:
 
     def _extent(self) -> tuple[int, int, int]:
         """How many waves are in the window, and the part of it that they span."""
-        window = self._writer.window
+        window, table = self._writer.window, self._trace.waves
         count, start, end = 0, window.end, window.start
-        for waves, _, _ in self._batches(self._bounds):
-            count += len(waves)
-            start, end = int(waves.start_ticks.min(initial=start)), int(waves.end_ticks.max(initial=end))
+        for first in range(0, len(table), _BATCH_WAVES):
+            starts, ends = (
+                times[first : first + _BATCH_WAVES] for times in (table.start_ticks, table.end_ticks)
+            )
+            if not window.holds(starts, ends):
+                shown = window.overlaps(starts, ends)
+                starts, ends = starts[shown], ends[shown]
+            count += len(starts)
+            start, end = int(starts.min(initial=start)), int(ends.max(initial=end))
         return count, max(start, window.start), min(end, window.end)
 
     def _batches(self, bounds: Ints) -> Iterator[tuple[Waves, Ints, Ints]]:
         """A few CUs' waves in the window, where each CU begins among them, and where in the trace."""
-        firsts = np.flatnonzero(np.diff(bounds[:-1] // _BATCH_WAVES, prepend=-1))
+        window = self._writer.window
+        # `_write_exact` gives each CU a stretch of one time axis, which has room for only so many.
+        turns = np.arange(len(bounds) - 1) // max((1 << 62) // self._stretch_ticks, 1)
+        firsts = np.flatnonzero(np.diff(bounds[:-1] // _BATCH_WAVES + turns, prepend=-1))
         for first, last in pairwise([*firsts, len(bounds) - 1]):
             rows = bounds[first : last + 1]
-            waves = self._trace.waves.take(slice(rows[0], rows[-1]))
-            shown = np.flatnonzero(self._writer.window.overlaps(waves.start_ticks, waves.end_ticks))
-            waves = waves if len(shown) == len(waves) else waves.take(shown)
-            yield waves, np.searchsorted(shown, rows - rows[0]), rows[:-1]
+            waves, starts = self._trace.waves.take(slice(rows[0], rows[-1])), rows - rows[0]
+            if not window.holds(waves.start_ticks, waves.end_ticks):
+                shown = np.flatnonzero(window.overlaps(waves.start_ticks, waves.end_ticks))
+                waves, starts = waves.take(shown), np.searchsorted(shown, starts)
+            yield waves, starts, rows[:-1]
 
     def _write_waves(self, gpu: Track, about: Device, bounds: Ints) -> None:
         writer, table = self._writer, self._trace.waves
@@ -90,54 +101,95 @@ class OccupancyTracks:
             text = "Only the shader engines below were traced. The others are unknown, not idle."
         total = writer.track(gpu, f"{title} ({self._basis})", text, unit="waves")
         engines: dict[int, Track] = {}
-        means, parts = [], []
+        sums = np.zeros(0 if self._edges is None else len(self._edges))
         for waves, starts, trace_rows in self._batches(bounds):
             units = []
-            for (first, last), row in zip(pairwise(starts), trace_rows, strict=True):
-                se = int(table.se[row])
+            for se, cu in zip(table.se[trace_rows].tolist(), table.cu[trace_rows].tolist(), strict=True):
                 if se not in engines:
                     engines[se] = writer.track(gpu, f"{about.unit}s" if se == MISSING else f"SE {se}")
-                units.append(self._unit_track(engines[se], about, se, int(table.cu[row]), self._basis))
-                times, values = self._resident(waves.start_ticks[first:last], waves.end_ticks[first:last])
-                writer.counter(units[-1], times, values)
-                means += [values] * (self._edges is not None)
-            parts += [(waves.start_ticks, waves.end_ticks)] * (self._edges is None)
+                units.append(self._unit_track(engines[se], about, se, cu, self._basis))
+            if self._edges is None:
+                self._write_exact(np.array(units), starts, waves)
+            else:
+                sums += self._write_means(units, starts, waves, self._edges)
             if self._with_slices and len(waves):
-                unit_of_wave = np.repeat(np.arange(len(units), dtype=np.int16), np.diff(starts))
-                self._write_slices(units, unit_of_wave, waves)
+                self._write_slices(np.array(units), starts, waves)
         if self._edges is None:
-            writer.counter(total, *self._resident(*np.concatenate(parts, axis=1)))
+            rows = slice(bounds[0], bounds[-1])
+            self._write_total(total, table.start_ticks[rows], table.end_ticks[rows])
         else:
-            writer.counter(total, self._edges, np.sum(means, axis=0))
+            writer.counter(total, self._edges, sums)
 
     def _unit_track(self, engine: Track, about: Device, se: int, cu: int, basis: str) -> Track:
         name = unit_name(about, se, cu).removeprefix(f"SE {se} ")
         return self._writer.track(engine, f"{name} waves", basis, unit="waves", scale="unit")
 
-    def _resident(self, starts: Ints, ends: Ints) -> tuple[Ints, Ints | Floats]:
-        if self._edges is not None:
-            area = area_after(starts, self._edges) - area_after(ends, self._edges)
-            return self._edges, np.append(area / np.diff(self._edges), 0)
-        times, levels = intervals.steps(starts, ends)
-        # A CU that is idle throughout a range still gets its track.
-        return (times, levels) if len(times) else (np.array([self._writer.window.start]), np.zeros(1, int))
+    def _write_exact(self, units: Ints, bounds: Ints, waves: Waves) -> None:
+        """Every change on each of these CUs. They are laid end to end in time, so that one sort does."""
+        window, starts, ends = self._writer.window, waves.start_ticks, waves.end_ticks
+        if is_cut := not window.holds(starts, ends):
+            starts, ends = np.maximum(starts, window.start), np.minimum(ends, window.end + 1)
+        shifts = np.arange(len(units)) * self._stretch_ticks - self._start_ticks
+        by_wave = np.repeat(shifts, np.diff(bounds))
+        times, levels = intervals.steps(starts + by_wave, ends + by_wave)
+        counts = np.diff(np.searchsorted(times, np.arange(len(units) + 1) * self._stretch_ticks))
+        times -= np.repeat(shifts, counts)
+        shown = times <= window.end if is_cut else slice(None)
+        self._writer.counters(np.repeat(units, counts)[shown], times[shown], levels[shown])
+        self._write_zeros(units[counts == 0])
 
-    def _write_slices(self, units: list[Track], unit_of_wave: Ints, waves: Waves) -> None:
-        flags = waves.flags
+    def _write_total(self, track: Track, starts: Ints, ends: Ints) -> None:
+        if not self._writer.window.holds(starts, ends):
+            shown = self._writer.window.overlaps(starts, ends)
+            starts, ends = starts[shown], ends[shown]
+        times, levels = intervals.steps(starts, ends)
+        self._writer.counter(track, times, levels)
+        if not len(times):
+            self._write_zeros(np.array([track]))
+
+    def _write_zeros(self, tracks: Ints) -> None:
+        """What is idle throughout a range still gets its track."""
+        self._writer.counters(tracks, np.full_like(tracks, self._writer.window.start), np.zeros_like(tracks))
+
+    def _write_means(self, units: list[Track], bounds: Ints, waves: Waves, edges: Ints) -> Floats:
+        """Each CU's mean between the edges. Returns their sum."""
+        sums = np.zeros(len(edges))
+        for unit, (first, last) in zip(units, pairwise(bounds), strict=True):
+            area = area_after(waves.start_ticks[first:last], edges) - area_after(
+                waves.end_ticks[first:last], edges
+            )
+            means = np.append(area / np.diff(edges), 0)
+            self._writer.counter(unit, edges, means)
+            sums += means
+        return sums
+
+    def _write_slices(self, units: Ints, bounds: Ints, waves: Waves) -> None:
+        # SIMD by SIMD, so that a stable sort of bytes leaves each CU's waves together and in order.
+        order = np.argsort(waves.simd, kind="stable")
+        parents, simds = np.repeat(units, np.diff(bounds)).take(order), waves.simd.take(order)
+        firsts = np.flatnonzero(np.append(True, (parents[1:] != parents[:-1]) | (simds[1:] != simds[:-1])))
+        rows = Labels.of("Slots" if simd == MISSING else f"SIMD {simd}" for simd in simds[firsts].tolist())
+        slices = self._writer.window.cut(self._slices(waves))
+        uuids = np.empty(len(slices), np.int64)
+        uuids[order] = self._writer.lanes(
+            parents[firsts],
+            rows,
+            np.append(firsts, len(order)),
+            slices.starts.take(order),
+            slices.ends.take(order),
+        )
+        self._writer.slices(slices, uuids)
+
+    def _slices(self, waves: Waves) -> Slices:
         arguments: dict[str, Argument] = {
-            "dispatch": self._dispatch_ids[waves.dispatch],
+            "dispatch": self._dispatch_ids.take(waves.dispatch),
             "workgroup": waves.workgroup,
             "slot": waves.slot,
         }
-        if flags.any():
-            arguments["flags"] = Labels(flags & len(_FLAG_TEXTS) - 1, _FLAG_TEXTS)
-        names = Labels(self._names.codes[waves.dispatch], self._names.names)
-        slices = self._writer.window.cut(Slices("wave", names, waves.start_ticks, waves.end_ticks, arguments))
-        uuids = np.empty(len(slices), np.int64)
-        for (unit, simd), rows in keyed_groups(unit_of_wave, waves.simd):
-            name = "Slots" if simd == MISSING else f"SIMD {simd}"
-            uuids[rows] = self._writer.lanes(units[unit], name, slices.starts[rows], slices.ends[rows])
-        self._writer.slices(slices, uuids)
+        if waves.flags.any():
+            arguments["flags"] = Labels(waves.flags & len(_FLAG_TEXTS) - 1, _FLAG_TEXTS)
+        names = Labels(self._names.codes.take(waves.dispatch), self._names.names)
+        return Slices("wave", names, waves.start_ticks, waves.end_ticks, arguments)
 
     def _write_modelled(self, gpu: Track, device: int) -> None:
         """The dispatches that have no wave records, with a track for each basis."""

@@ -75,9 +75,13 @@ class Window:
     def overlaps(self, starts: Ints, ends: Ints) -> Bools:
         return overlapping(starts, ends, self.start, self.end)
 
+    def holds(self, starts: Ints, ends: Ints) -> bool:
+        """Whether all of these lie wholly inside."""
+        return not len(starts) or bool(starts.min() >= self.start and ends.max() < self.end)
+
     def cut(self, slices: Slices) -> Slices:
         """Those that reach into the window, clipped to it. A clipped slice says what it was."""
-        if not len(slices) or (slices.starts.min() >= self.start and slices.ends.max() < self.end):
+        if self.holds(slices.starts, slices.ends):
             return slices
         slices = slices.take(self.overlaps(slices.starts, slices.ends))
         starts, ends = np.maximum(slices.starts, self.start), np.minimum(slices.ends, self.end)

@@ -55,7 +55,7 @@ def message(field: int, body: Layout) -> Layout:
 
 def repeated(counts: Ints | Bools, entries: Layout) -> Layout:
     """Gives each row its count of `entries`, a layout that has one row for each entry."""
-    if (counts == 1).all():
+    if counts.all() if counts.dtype == np.bool_ else (counts == 1).all():
         return entries
     bounds = np.append(0, np.cumsum(counts))
     total = int(bounds[-1])
@@ -91,11 +91,17 @@ def _fill(layout: Layout, rows: int) -> _Ragged:
             columns.append((len(template), segment))
             template += bytes(segment.size)
     data = np.frombuffer(template * rows, np.uint8)
-    for offset, column in columns:
-        cell = f"V{column.size}"
+    for offset, column in columns if rows else ():
+        # A whole word is several times quicker to store. It takes along the bytes that follow the column.
+        size, words = 1 << (column.size - 1).bit_length(), column.words
+        if offset + size > len(template):
+            size = column.size
+        elif size > column.size:
+            words = words | int.from_bytes(template[offset : offset + size], "little")
+        cell = f"V{size}" if size.bit_count() > 1 else f"<u{size}"
         cells = np.ndarray(rows, cell, data, offset, (len(template),))
-        cells[:] = np.ndarray(rows, cell, column.words, 0, (column.words.itemsize,))
-    return _Ragged(data, np.full(rows, len(template)))
+        cells[:] = np.ndarray(rows, cell, words, 0, (words.itemsize,))
+    return _Ragged(data, np.broadcast_to(len(template), rows))
 
 
 def _interleave(first: _Ragged, second: _Ragged) -> _Ragged:
@@ -124,7 +130,12 @@ def _varint(values: Ints | int) -> Layout:
     if low == high:
         return [_one_varint(low)]
     size = len(_one_varint(high if low >= 0 else low))
-    words = values.astype("<i8").view("<u8")
+    if size <= 4:
+        return [_spread(values.astype("<u4"), size, last=True)]
+    if size <= 8 and low >> 28 == high >> 28:
+        # Times of one trace mostly share their upper bits.
+        return [_spread(values.astype("<u4") & (1 << 28) - 1, 4, last=False), _one_varint(low >> 28)]
+    words = values.astype("<u8")
     if size <= 8:
         return [_spread(words, size, last=True)]
     return [_spread(words & (1 << 56) - 1, 8, last=False), _spread(words >> 56, size - 8, last=True)]
@@ -134,6 +145,10 @@ def _spread(words: NDArray[Any], size: int, *, last: bool) -> _Words:
     """Moves each group of seven bits into a byte of its own, by halves, and marks that more follow."""
     for half, upper_bits in ((4, 0x00FFFFFFF0000000), (2, 0x0FFFC0000FFFC000), (1, 0x3F803F803F803F80)):
         if size > half:
-            words += (words & upper_bits) * ((1 << half) - 1)
-    words |= _MORE_BITS & (1 << 8 * (size - last)) - 1
+            moved = words & (upper_bits & (1 << 8 * words.itemsize) - 1)
+            if half > 1:
+                moved *= (1 << half) - 1
+            words += moved
+    if size > last:
+        words |= _MORE_BITS & (1 << 8 * (size - last)) - 1
     return _Words(words, size)

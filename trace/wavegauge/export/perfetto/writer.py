@@ -7,13 +7,14 @@ from typing import IO, Any, NewType
 import numpy as np
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as protos
 
-from wavegauge.arrays import MISSING, Floats, Ints, Labels
+from wavegauge.arrays import MISSING, Floats, Ints, Labels, spread
 from wavegauge.export.perfetto import lanes, wire
 from wavegauge.export.perfetto.slices import Argument, Readings, Slices, Window, taken
 
 _CHUNK_ROWS = 1 << 14
 _SEQUENCE = 1
 _Packet, _Event, _Annotation = protos.TracePacket, protos.TrackEvent, protos.DebugAnnotation
+_Descriptor = protos.TrackDescriptor
 _COUNTER_FIELDS = _Event.COUNTER_VALUE_FIELD_NUMBER, _Event.DOUBLE_COUNTER_VALUE_FIELD_NUMBER
 _ARGUMENT_FIELDS = _Annotation.INT_VALUE_FIELD_NUMBER, _Annotation.DOUBLE_VALUE_FIELD_NUMBER
 
@@ -46,39 +47,46 @@ class Writer:
     ) -> Track:
         """A group, or with any `unit` a counter. Sibling counters of one `scale` share their y axis."""
         self._tracks += 1
-        track = protos.TrackDescriptor(
-            uuid=self._tracks,
-            parent_uuid=parent,
-            name=_valid(name),
-            description=_valid(description) or None,
-            child_ordering=protos.TrackDescriptor.EXPLICIT,
-            sibling_order_rank=self._tracks,
-        )
+        trace = protos.Trace()
+        track = trace.packet.add().track_descriptor
+        track.uuid = track.sibling_order_rank = self._tracks
+        track.name, track.child_ordering = _valid(name), _Descriptor.EXPLICIT
+        if parent is not None:
+            track.parent_uuid = parent
+        if description:
+            track.description = _valid(description)
         if unit is not None:
             track.counter.SetInParent()
-            track.counter.MergeFrom(
-                protos.CounterDescriptor(unit_name=unit or None, y_axis_share_key=scale or None)
-            )
-        self._write_packet(track_descriptor=track)
+        if unit:
+            track.counter.unit_name = unit
+        if scale:
+            track.counter.y_axis_share_key = scale
+        self._file.write(trace.SerializeToString())
         return Track(self._tracks)
 
-    def lanes(self, parent: Track, name: str, starts: Ints, ends: Ints) -> Ints:
-        """Makes as many tracks of one name as these slices need, and gives each slice's uuid."""
-        lane = lanes.side_by_side(starts, ends)
+    def lanes(self, parents: Ints, names: Labels, bounds: Ints, starts: Ints, ends: Ints) -> Ints:
+        """Gives each slice's uuid. The slices between two `bounds` have one parent and one name, and get as
+        many tracks of that name as they need.
+        """
+        lane, counts = lanes.side_by_side(starts, ends, bounds)
         first = self._tracks + 1
-        self._tracks += int(lane.max(initial=-1)) + 1
-        trace, name = protos.Trace(), _valid(name)
-        for uuid in range(first, self._tracks + 1):
-            track = trace.packet.add().track_descriptor
-            track.uuid, track.parent_uuid, track.name = uuid, parent, name
-            track.sibling_order_rank = first
-        self._file.write(trace.SerializeToString())
+        self._tracks += int(counts.sum())
+        group, lane_in_group = spread(counts)
+        uuids = first + np.arange(len(group))
+        for code, name in enumerate(names.names):
+            rows = np.flatnonzero(names.codes[group] == code)
+            track = wire.integer(_Descriptor.UUID_FIELD_NUMBER, uuids[rows])
+            track += wire.integer(_Descriptor.PARENT_UUID_FIELD_NUMBER, parents[group[rows]])
+            track += wire.message(_Descriptor.NAME_FIELD_NUMBER, [_valid(name).encode()])
+            track += wire.integer(_Descriptor.SIBLING_ORDER_RANK_FIELD_NUMBER, (uuids - lane_in_group)[rows])
+            packet = wire.message(_Packet.TRACK_DESCRIPTOR_FIELD_NUMBER, track)
+            self._write_rows(wire.message(protos.Trace.PACKET_FIELD_NUMBER, packet), slice(0, len(rows)))
         return lane + first
 
     def row(self, parent: Track, name: str, slices: Slices) -> None:
         """One row of the UI, in which slices that overlap are stacked."""
         slices = self.window.cut(slices)
-        self.slices(slices, self.lanes(parent, name, slices.starts, slices.ends))
+        self._stacked(parent, name, slices)
 
     def call_stack(self, parent: Track, name: str, slices: Slices) -> None:
         """Like `row`, but a slice inside another becomes its child."""
@@ -94,7 +102,7 @@ class Writer:
         for rows in _chunks(len(nested)):
             ends = self._end(uuid, end_times[bounds[rows.start] : bounds[rows.stop]])
             self._write_rows(self._begin(uuid, nested.take(rows)) + wire.repeated(counts[rows], ends), rows)
-        self.slices(rest, self.lanes(parent, name, rest.starts, rest.ends))
+        self._stacked(parent, name, rest)
 
     def slices(self, slices: Slices, uuids: Ints) -> None:
         """Slices that are already cut to the window, each on its track from `lanes`."""
@@ -104,11 +112,19 @@ class Writer:
 
     def counter(self, track: Track, times: Ints, values: Ints | Floats) -> None:
         """Each value holds until the next time."""
-        times, values = self.window.cut_steps(times, values)
+        self.counters(track, *self.window.cut_steps(times, values))
+
+    def counters(self, uuids: Ints | int, times: Ints, values: Ints | Floats) -> None:
+        """Values that are already cut to the window, each on its track."""
         self.counter_samples += len(times)
         for rows in _chunks(len(times)):
             value = _number(_COUNTER_FIELDS, values[rows])
-            self._write_rows(self._event(_Event.TYPE_COUNTER, track, times[rows], value), rows)
+            self._write_rows(self._event(_Event.TYPE_COUNTER, taken(uuids, rows), times[rows], value), rows)
+
+    def _stacked(self, parent: Track, name: str, slices: Slices) -> None:
+        if len(slices):
+            group = np.array([parent]), Labels.of([name]), np.array([0, len(slices)])
+            self.slices(slices, self.lanes(*group, slices.starts, slices.ends))
 
     def _begin(self, uuids: Ints | int, slices: Slices) -> wire.Layout:
         self.slice_counts[slices.category] += len(slices)
@@ -147,7 +163,7 @@ class Writer:
             value = wire.integer(_Annotation.STRING_VALUE_IID_FIELD_NUMBER, iids)
         else:
             present = column != MISSING
-            value = _number(_ARGUMENT_FIELDS, column[present])
+            value = _number(_ARGUMENT_FIELDS, column if present.all() else column[present])
         return wire.repeated(present, self._annotation(name, value))
 
     def _readings(self, name: str, readings: Readings) -> wire.Layout:
@@ -164,8 +180,10 @@ class Writer:
         key = wire.integer(_Annotation.NAME_IID_FIELD_NUMBER, self._iid("debug_annotation_names", name))
         return wire.message(_Event.DEBUG_ANNOTATIONS_FIELD_NUMBER, key + value)
 
-    def _iids(self, table: str, texts: Labels) -> Ints:
+    def _iids(self, table: str, texts: Labels) -> Ints | int:
         """Only texts that are used enter the file, so a range holds nothing of the rest."""
+        if len(texts) and texts.codes.min() == texts.codes.max():
+            return self._iid(table, texts[0])
         used = np.flatnonzero(np.bincount(texts.codes))
         iids = np.zeros(len(texts.names), np.int64)
         iids[used] = [self._iid(table, texts.names[code]) for code in used.tolist()]
