@@ -14,9 +14,10 @@ class Watched(types.ModuleType):
     def __setattr__(self, name, value):
         assert name not in ("stdout", "stderr"), name
         super().__setattr__(name, value)
-from wavegauge.index.levels import Levels
+import numpy as np
+from wavegauge.arrays.intervals import _pack_compiled
 sys.__class__ = Watched
-Levels.load()
+_pack_compiled(np.arange(2), np.arange(2))
 sys.__class__ = types.ModuleType
 """
 
@@ -68,3 +69,38 @@ def test_with_no_writable_folder_it_is_compiled_in_memory(tmp_path, monkeypatch,
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     assert (doubler(tmp_path)(21), list(tmp_path.rglob("*.nbc"))) == (42, [])
+
+
+LOOPS = """
+from wavegauge.arrays.compiled import compiled
+@compiled(stand_in=lambda values: "stand-in")
+def form(values):
+    return "machine code"
+"""
+
+
+def printed(folder, script):
+    """Runs a script in a new process, with a loop that says which of its forms ran."""
+    if not (file := folder / "loops.py").exists():
+        file.write_text(LOOPS)
+    start = f"import sys, time, numpy as np; sys.path.append({str(folder)!r}); from loops import form\n"
+    own = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    return subprocess.check_output([sys.executable, "-c", start + script], text=True, env=own).splitlines()
+
+
+def test_a_stand_in_needs_no_numba(tmp_path):
+    assert printed(tmp_path, "print(form(np.zeros(99)), 'numba' in sys.modules)") == ["stand-in False"]
+
+
+def test_the_background_loads_each_type_that_was_seen(tmp_path):
+    script = """
+from wavegauge.arrays import compiled
+compiled.load_in_background()
+inputs = [np.zeros((3, 3)), np.zeros((3, 3)).T, np.zeros(9)[::2], np.broadcast_to(1, 5)]
+print({form(each) for each in inputs})
+while compiled.is_loading():
+    time.sleep(0.02)
+code = form.machine_code
+print({form(each) for each in inputs}, len(code.signatures))
+"""
+    assert printed(tmp_path, script) == ["{'stand-in'}", "{'machine code'} 4"]

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from both_forms import both_forms
+from wavegauge.index import call_stacks
 from wavegauge.index.call_stacks import CallStack
 
 
@@ -15,7 +17,9 @@ def laid_out(ranges, threads=0):
     return CallStack.of(starts, ends, np.arange(len(starts)), np.broadcast_to(threads, len(starts)))
 
 
-def test_a_range_lies_below_all_that_hold_it():
+@pytest.mark.parametrize("compiled_past", [0, 100])
+def test_a_range_lies_below_all_that_hold_it(monkeypatch, compiled_past):
+    monkeypatch.setattr(call_stacks, "_WORTH_COMPILING_ROWS", compiled_past)
     # The annotation (2) begins inside one call and outlasts it.
     stack = laid_out([(0, 100), (10, 20), (15, 80), (30, 40), (85, 90)])
     assert depths_of(stack) == {0: 0, 1: 1, 2: 2, 3: 3, 4: 1}
@@ -32,7 +36,8 @@ def test_pixels_agree_with_counting_every_tick(seed):
     starts = rng.integers(0, 500, 120)
     stack = laid_out(np.stack([starts, starts + rng.geometric(0.08, 120) - 1], 1))
     edges = np.unique(rng.integers(0, 600, rng.integers(3, 200)))
-    positions, coverage = stack.under(edges)
+    with both_forms():
+        positions, coverage = stack.under(edges)
     for depth in range(stack.depth):
         owners = np.full(1000, -1)
         for position in range(*stack.bounds[depth : depth + 2]):

@@ -1,8 +1,12 @@
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from both_forms import both_forms
 from wavegauge.arrays import intervals
+from wavegauge.index import levels_in_numpy
 from wavegauge.index.events import SortedEvents
 from wavegauge.index.levels import Levels
 from wavegauge.index.spans import Spans
@@ -24,9 +28,14 @@ def level_at(tick, starts, ends, kinds):
 
 
 # The largest scale leaves no room to pack codes below times, and makes the moments wrap around.
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(SPANS, EDGES, st.integers(1, 9), st.sampled_from([1, 1000, 2**55]), st.sampled_from([0, 2**60 + 1]))
 def test_levels_equal_brute_force(spans, edges, stride, scale, origin):
+    with both_forms(), patch.multiple(levels_in_numpy, _CHUNK_EVENTS=16, _CHUNK_PIXELS=7):
+        check_levels(spans, edges, stride, scale, origin)
+
+
+def check_levels(spans, edges, stride, scale, origin):
     starts, ends, kinds = columns(spans)
     scale = min(scale, 2**55 if len(spans) < 2 else 2**48)
     parts = [

@@ -2,12 +2,14 @@
 
 import json
 import threading
+from queue import Queue
 
 import pytest
-from PySide6.QtCore import QSettings
+import shiboken6
+from PySide6.QtCore import QObject, QSettings
 from PySide6.QtWidgets import QFileDialog, QMessageBox
 
-from wavegauge_viewer.session.jobs import WRITING
+from wavegauge_viewer.session.jobs import WRITING, Jobs
 from wavegauge_viewer.session.settings import Settings
 from wavegauge_viewer.view.state import LANE_KINDS
 
@@ -49,3 +51,16 @@ def test_impossible_settings_are_ignored(new_window, small_path, tmp_path):
     driver = new_window()
     assert Settings(store).recent == [small_path]
     assert len(driver.open(small_path).session.document.trace.dispatches) == 3
+
+
+def test_a_job_that_outlives_its_window_ends_quietly(qapp, monkeypatch):
+    faults, may_end, threads, owner = [], threading.Event(), Queue(), QObject()
+    monkeypatch.setattr(threading, "excepthook", faults.append)
+    Jobs(owner).start(
+        "slow", lambda _: (threads.put(threading.current_thread()), may_end.wait()), faults.append
+    )
+    shiboken6.delete(owner)
+    may_end.set()
+    threads.get().join()
+    qapp.processEvents()
+    assert faults == []

@@ -1,51 +1,121 @@
-"""Numba for the loops that are sequential by nature, imported only when one first runs."""
+"""Numba for the loops that are sequential by nature, imported only when one is needed.
 
+Loading Numba takes half a second, and compiling a loop about as long again. So a loop that a picture needs
+has a stand-in, which gives the same result with NumPy alone, and no first picture waits for the compiler.
+"""
+
+import atexit
 import os
 import threading
+import time
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import cache, cached_property, update_wrapper
+from queue import Queue
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# To colour its errors, Numba would swap sys.stdout and sys.stderr under other threads.
+# To colour its messages, Numba would swap sys.stdout while it compiles, under every other thread's feet.
 # It reads this when it is imported, by whomever.
 os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
 
+_FRAME_FIRST_S = 0.2
+
 _waiting_helpers: list[Callable[..., Any]] = []
-_first_use = threading.Lock()
+_in_numba = threading.RLock()
+_wanted: Queue[Callable[[], None]] = Queue()
+_loads_in_background = threading.Event()
 
 
-def compiled(*, bounds_check: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Compiles on the first call and keeps the result on disk. Parsers turn `bounds_check` on."""
+class Loop(Generic[P, R]):
+    """A function that runs as machine code, which is kept on disk."""
 
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        @cache
-        def machine_code() -> Any:
-            with _first_use:
-                import numba
-                from numba.extending import register_jitable
+    def __init__(self, function: Callable[P, R], bounds_check: bool, stand_in: Callable[P, R] | None) -> None:
+        self.function, self.stand_in, self._bounds_check = function, stand_in, bounds_check
+        self._loaded: dict[tuple[object, ...], bool] = {}
+        """By the types of the arguments: False while the code for them is on its way."""
+        update_wrapper(self, function)
 
-                from wavegauge.arrays.machine_code_cache import keep_on_disk
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        form = self.stand_in if self.stand_in and not self._is_loaded(args) else self.machine_code
+        result: R = form(*args, **kwargs)
+        return result
 
-                while _waiting_helpers:
-                    register_jitable(boundscheck=True)(_waiting_helpers.pop())
-            dispatcher = numba.njit(nogil=True, boundscheck=bounds_check)(function)
+    @cached_property
+    def machine_code(self) -> Any:
+        """Numba's dispatcher. Calling it waits for the compiler, if need be."""
+        with _in_numba:
+            import numba
+            from numba.extending import register_jitable
+
+            from wavegauge.arrays.machine_code_cache import keep_on_disk
+
+            while _waiting_helpers:
+                register_jitable(boundscheck=True)(_waiting_helpers.pop())
+            dispatcher = numba.njit(nogil=True, boundscheck=self._bounds_check)(self.function)
             keep_on_disk(dispatcher)
-            return dispatcher
+        return dispatcher
 
-        @wraps(function)
-        def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            result: R = machine_code()(*args, **kwargs)
-            return result
+    def _is_loaded(self, args: tuple[Any, ...]) -> bool:
+        if not _loads_in_background.is_set():
+            return False
+        types = tuple(map(_type_of, args))
 
-        return call
+        def load() -> None:
+            code = self.machine_code
+            with _in_numba:
+                code.compile(tuple(map(code.typeof_pyval, args)))
+            self._loaded[types] = True
 
-    return decorate
+        if types not in self._loaded:
+            self._loaded[types] = False
+            _wanted.put(load)
+        return self._loaded[types]
+
+
+def compiled(
+    *, bounds_check: bool = False, stand_in: Callable[..., Any] | None = None
+) -> Callable[[Callable[P, R]], Loop[P, R]]:
+    """Makes a `Loop`. Parsers turn `bounds_check` on.
+
+    Without a stand-in, the first call compiles it. A stand-in runs until `load_in_background` has done that.
+    """
+    return lambda function: Loop(function, bounds_check, stand_in)
 
 
 def compiled_helper(function: Callable[P, R]) -> Callable[P, R]:
     """Lets compiled functions of the same module call this one, with bounds checks on."""
     _waiting_helpers.append(function)
     return function
+
+
+def _type_of(value: object) -> object:
+    """Tells apart what Numba does, without importing it."""
+    if not isinstance(value, np.ndarray):
+        return type(value)
+    flags = value.flags
+    return value.dtype, value.ndim, flags.c_contiguous or (flags.f_contiguous and "F"), flags.writeable
+
+
+@cache
+def load_in_background() -> None:
+    """From now on, a thread loads every loop whose stand-in runs. This is for a program of many frames."""
+    _loads_in_background.set()
+    threading.Thread(target=_keep_loading, daemon=True).start()
+    atexit.register(_in_numba.acquire)  # For good: a thread inside LLVM can crash a Python that is ending.
+
+
+def is_loading() -> bool:
+    return bool(_wanted.unfinished_tasks)
+
+
+def _keep_loading() -> None:
+    while True:
+        load = _wanted.get()
+        time.sleep(0 if _wanted.qsize() else _FRAME_FIRST_S)
+        load()
+        del load  # It holds its arguments, which may be those of a trace that is closed later.
+        _wanted.task_done()

@@ -1,12 +1,15 @@
 """Nested ranges of host threads laid out by depth, and what each pixel of each depth shows."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from wavegauge.arrays import MISSING, Floats, Ints, groups
 from wavegauge.arrays.compiled import compiled, compiled_helper
+
+_WORTH_COMPILING_ROWS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,8 @@ class CallStack:
         order, top = np.lexsort((-ends, starts)), 0
         for own in groups(threads[order]):
             rows = order[own]
-            depths[rows] = top + _depths(starts[rows], ends[rows])
+            loop = _depths_compiled if len(starts) > _WORTH_COMPILING_ROWS else _depths
+            depths[rows] = top + loop(starts[rows], ends[rows])
             top = int(depths[rows].max()) + 1
         order = order[np.argsort(depths[order], kind="stable")]
         starts, ends = starts[order], ends[order]
@@ -60,7 +64,6 @@ class CallStack:
         return None
 
 
-@compiled()
 def _depths(starts: Ints, ends: Ints) -> Ints:
     """Puts each range at the first free depth below all that hold it.
 
@@ -79,6 +82,9 @@ def _depths(starts: Ints, ends: Ints) -> Ints:
     return depths
 
 
+_depths_compiled = compiled()(_depths)
+
+
 @compiled_helper
 def _first_past(ends: Ints, position: int, last: int, ticks: int) -> int:
     """Finds the first range from `position` on that ends after `ticks`, looking nearby first."""
@@ -92,7 +98,22 @@ def _first_past(ends: Ints, position: int, last: int, ticks: int) -> int:
     return position
 
 
-@compiled()
+def _sample_in_numpy(
+    starts: Ints, ends: Ints, bounds: Ints, ticks_before: Ints, edges: Ints, positions: Ints, coverage: Floats
+) -> None:
+    lefts, rights = edges[:-1], edges[1:]
+    for depth, (first, last) in enumerate(pairwise(bounds.tolist())):
+        past = first + ends[first:last].searchsorted(edges, "right")
+        here, after = np.minimum(past[:-1], last - 1), past[1:]
+        is_touched = (past[:-1] < last) & (starts[here] < rights)
+        reaching_in = np.maximum(rights - starts[np.minimum(after, last - 1)], 0) * (after < last)
+        ticks = ticks_before[after] - ticks_before[here] + reaching_in - np.maximum(lefts - starts[here], 0)
+        is_larger = reaching_in > ends[here] - np.maximum(lefts, starts[here])
+        positions[depth] = np.where(is_touched, np.where(is_larger, after, here), MISSING)
+        coverage[depth] = np.where(is_touched, ticks / (rights - lefts), 0)
+
+
+@compiled(stand_in=_sample_in_numpy)
 def _sample(
     starts: Ints, ends: Ints, bounds: Ints, ticks_before: Ints, edges: Ints, positions: Ints, coverage: Floats
 ) -> None:

@@ -10,7 +10,6 @@ from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
 from wavegauge.errors import WavegaugeError
-from wavegauge_viewer.drawing import raster
 from wavegauge_viewer.drawing.lanes.base import FOLDED_PX, GUTTER_PX, Frame, Hit, Lane
 from wavegauge_viewer.drawing.lanes.catalogue import lanes_of
 from wavegauge_viewer.drawing.lanes.counters import CounterLane
@@ -81,8 +80,7 @@ class LaneSet:
         return state
 
     def prepare(self, state: ViewState) -> None:
-        """Does the one-off work of a first frame, compiling included, so that a worker can do it."""
-        raster.load()
+        """Does the one-off work of a first frame, so that a worker can do it."""
         axis = self.runs.axis(state, 0, 2)
         frames = [Frame(self.runs, run, state, axis, 1) for run in range(len(self.runs.documents))]
         self.runs.colouring(state.colour_by)

@@ -1,7 +1,5 @@
 """The loops that turn the states and instructions of single waves into pixels."""
 
-from functools import cache
-
 import numpy as np
 
 from wavegauge.arrays import Floats, Ints
@@ -11,7 +9,23 @@ from wavegauge_viewer.view.theme import Pixels
 _PARTED_PX = 4
 
 
-@compiled()
+def _stack_rows(
+    shares: Floats, first: int, colours: Pixels, columns: Ints, top: int, bottom: int, out: Pixels
+) -> None:
+    layers = len(colours) - 1
+    own = shares[columns, first : first + len(out) * layers].reshape(len(columns), len(out), layers).T
+    totals = own.cumsum(axis=0)
+    reach = (totals.astype(float) * (bottom - top) + 0.5).astype(np.int32)
+    reach[(totals[-1] > 0) & (reach[-1] == 0) & (np.arange(layers)[:, None, None] >= own.argmax(axis=0))] = 1
+    out.fill(colours[layers])
+    levels = np.arange(bottom - top, dtype=np.int32)[::-1, None]
+    for layer in reversed(range(layers)):
+        np.copyto(
+            out[:, top:bottom], colours[layer], where=np.ascontiguousarray(reach[layer])[:, None] > levels
+        )
+
+
+@compiled(stand_in=_stack_rows)
 def stack_rows(
     shares: Floats, first: int, colours: Pixels, columns: Ints, top: int, bottom: int, out: Pixels
 ) -> None:
@@ -39,22 +53,11 @@ def stack_rows(
                     line[x] = ink if up_to[x] > level else line[x]
 
 
-@compiled()
-def bars(records: Ints, kinds: Ints, colours: Pixels, background: int, out: Pixels) -> None:
-    """Paints the record under each pixel in the colour of its kind, parting those that are wide enough."""
-    line, length = out[0], 0
-    for x in range(len(records)):
-        length = length + 1 if x and records[x] == records[x - 1] else 1
-        is_last = x + 1 < len(records) and records[x + 1] != records[x]
-        line[x] = background if records[x] < 0 or (is_last and length >= _PARTED_PX) else colours[kinds[x]]
-    for y in range(1, len(out)):
-        for x in range(len(line)):
-            out[y, x] = line[x]
-
-
-@cache
-def load() -> None:
-    """Compiles the loops, or reads them from the cache, ahead of the first frame."""
-    zero, colours, out = np.zeros(1, np.int64), np.zeros(2, np.uint32), np.zeros((1, 1, 1), np.uint32)
-    stack_rows(np.zeros((1, 1), np.float32), 0, colours, zero, 0, 1, out)
-    bars(zero, zero.astype(np.int32), colours, 0, out[0])
+def bars(records: Ints, inks: Pixels, background: int) -> Pixels:
+    """Gives `inks[row, x]` where `records[row, x]` is one, parting those that are wide enough."""
+    changes = records[:, 1:] != records[:, :-1]
+    is_blank, parts = records < 0, changes[:, _PARTED_PX - 1 :].copy()
+    for back in range(1, _PARTED_PX):
+        parts &= ~changes[:, _PARTED_PX - 1 - back : -back]
+    is_blank[:, _PARTED_PX - 1 : -1] |= parts
+    return np.where(is_blank, np.uint32(background), inks)

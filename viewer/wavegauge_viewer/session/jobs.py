@@ -67,8 +67,11 @@ class Jobs(QObject):
         last_report_s = 0.0
 
         def send(call: Callable[[], object]) -> None:
-            if not cancelled.is_set():
-                self._deliver.emit(lambda: cancelled.is_set() or call())
+            try:
+                if not cancelled.is_set():
+                    self._deliver.emit(lambda: cancelled.is_set() or call())
+            except RuntimeError:  # Qt has deleted the window, so nobody waits for this job.
+                cancelled.set()
 
         def progress(step: str) -> None:
             nonlocal last_report_s

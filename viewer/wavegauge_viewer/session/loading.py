@@ -1,28 +1,14 @@
 """Opens a capture as a document, from the cache where it can."""
 
-import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from wavegauge.index.cache import entry_for, fetch, store
-from wavegauge.index.levels import Levels
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.model import Trace
 from wavegauge.readers.loading import find_capture, read_capture
-from wavegauge_viewer.drawing import raster
 from wavegauge_viewer.view.document import Document
-
-
-@cache
-def load_compiled_loops() -> None:
-    """Starts on a thread of its own what takes most of a second, so that it passes while files are read."""
-
-    def load() -> None:
-        Levels.load()
-        raster.load()
-
-    threading.Thread(target=load).start()
 
 
 def open_document(
@@ -38,7 +24,6 @@ def open_document(
     `timeline_first` leaves out many instruction records, for a second call to read.
     """
     with find_capture(path, on_progress) as found:
-        load_compiled_loops()
         found.context.timeline_first = timeline_first
         entry = entry_for(path, found.inputs)
         kept = fetch(entry)

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
 
 from wavegauge.analysis.overrides import override
+from wavegauge.arrays.compiled import load_in_background
 from wavegauge.errors import SeveralRunsError
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.model import Trace, gpus
 from wavegauge_viewer.drawing.first_view import on_traced_dispatch
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.session.jobs import Progress
-from wavegauge_viewer.session.loading import load_compiled_loops, open_document
+from wavegauge_viewer.session.loading import open_document
 from wavegauge_viewer.session.session import Session
 from wavegauge_viewer.session.settings import Settings
 from wavegauge_viewer.startup.examples import Example
@@ -157,7 +158,6 @@ class Opening:
 
         def work(progress: Progress) -> tuple[LaneSet, ViewState] | SeveralRunsError:
             progress("Opening")
-            load_compiled_loops()
             documents = read(progress)
             if isinstance(documents, SeveralRunsError):
                 return documents
@@ -179,6 +179,7 @@ class Opening:
                 self._ask_which(result, paths)
                 return
             self.paths, self._source = paths, source
+            load_in_background()
             self._session.open(*result)
             if news:
                 self._session.told.emit(news)

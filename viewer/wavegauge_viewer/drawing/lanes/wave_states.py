@@ -50,7 +50,6 @@ class TracedUnit(UnitWaves):
         return [self._traced.stretches(self._traced.executions(code_rows, row.items)) for row in self.rows]
 
     def prepare(self, frame: Frame) -> None:
-        state_raster.load()
         self._levels.means(frame.edges)
         self._marks(frame.marked_code)
         self._instructions[0].under(frame.edges)
@@ -86,8 +85,9 @@ class TracedUnit(UnitWaves):
             for row in self._instructions[first : last if bar_lines else 0]
         ]
         code, inks = self._traced.trace.instructions.code, instruction_colours(self._traced.trace)
-        for row, under in zip(pixels, records, strict=False):
-            state_raster.bars(under, code[under], inks, theme.background, row[:bar_lines])
+        if records:
+            under = np.array(records)
+            pixels[:, :bar_lines] = state_raster.bars(under, inks[code[under]], theme.background)[:, None]
         marked = self._marks(frame.marked_code)[first:last] if frame.marked_code else []
         for row, marks in zip(pixels, marked, strict=False):
             row[: max(lines // 6, 1), (marks.under(frame.edges) >= 0)[frame.columns]] = theme.text
@@ -95,7 +95,7 @@ class TracedUnit(UnitWaves):
         draw_pixels(painter, area, pixels.reshape(-1, len(frame.columns)))
         if records and row_px >= _LABELLED_ROW_PX:
             area.setHeight(bar_lines / frame.scale)
-            self._paint_labels(painter, frame, area, row_px, np.array(records))
+            self._paint_labels(painter, frame, area, row_px, under)
 
     def _paint_labels(
         self, painter: QPainter, frame: Frame, bars: QRectF, row_px: float, under: Ints
