@@ -39,8 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument(
         "--traced",
         action="store_true",
-        help="frame a thread trace's dispatch and open a CU with states, as the window does",
+        help="frame a thread trace's dispatch and open a CU with states, or else fail",
     )
+    what.add_argument("--whole", action="store_true", help="all of the trace, and not where the window opens")
     what.add_argument(
         "--keep-private", action="store_true", help="with --lanes code, draw the text of source snapshots"
     )
@@ -56,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     look = parser.add_argument_group("how it looks")
     look.add_argument("--colour-by", "--color-by", choices=CHOICES["colour_by"])
     look.add_argument("--statistic", choices=CHOICES["statistic"], help="what a heat map pixel shows (mean)")
+    look.add_argument("--full-range", action="store_true", help="scale occupancy to all wave slots")
     look.add_argument("--time-unit", choices=CHOICES["time_unit"])
     look.add_argument("--theme", choices=CHOICES["theme"], help="default: light")
     look.add_argument("--title", help="default: the trace's name")
@@ -89,6 +91,8 @@ def run(args: argparse.Namespace) -> None:
         step=args.step,
         rank=args.rank,
         traced=args.traced,
+        whole=args.whole,
+        full_range=args.full_range,
         keep_private=args.keep_private,
         lanes=args.lanes,
         cus=args.cu,

@@ -32,7 +32,7 @@ from wavegauge_viewer.reporting.page import Name, Page, Prose, Quote, Section, T
 from wavegauge_viewer.reporting.privacy import public_text
 from wavegauge_viewer.view.document import document_of
 from wavegauge_viewer.view.state import Bookmark, ViewState
-from wavegauge_viewer.view.theme import SHARES, THEMES, css
+from wavegauge_viewer.view.theme import REPORT_SHARES, THEMES, css
 
 pytestmark = pytest.mark.usefixtures("qapp")
 
@@ -136,8 +136,8 @@ def test_figures_are_those_worked_out_by_hand(page):
     kernels = root.section("Kernels")
     assert kernels.rows()[0] == ["k", "1", "300 ns", "modelled", "8 of 32", "32", "used 25%, grid 75%"]
     assert [part.attributes["style"] for part in kernels.all("tbody")[0].all("i")][:2] == [
-        f"background-color:{css(SHARES['used'])};width:25.00%",
-        f"background-color:{css(SHARES['grid'])};width:75.00%",
+        f"background-color:{css(REPORT_SHARES['used'])};width:25.00%",
+        f"background-color:{css(REPORT_SHARES['grid'])};width:75.00%",
     ]
     assert root.section("Gaps").rows()[1][:3] == ["300 ns", "600 ns", "unknown"]
     assert root.section("Gaps").rows()[1][3].startswith("Before z. The trace has no host calls")

@@ -10,7 +10,7 @@ from PySide6.QtGui import QBrush, QPainter, QPen
 from wavegauge.analysis.counters import FLAG_TEXT, STALL_TABLE, ChannelTable, Summary
 from wavegauge.text.wording import figure, listed, spaced
 from wavegauge_viewer.drawing.qt import colour, draw_caption, draw_pixels, draw_small, draw_text
-from wavegauge_viewer.view.theme import CATEGORIES, OTHER, Pixels, Theme, mix
+from wavegauge_viewer.view.theme import MEASURE, UNKNOWN, Pixels, Theme, mix
 from wavegauge_viewer.view.words import unit_text
 
 _TITLE_PX = 24
@@ -51,7 +51,7 @@ class StallBars(Chart):
             draw_caption(painter, left - 8, y, each.name, theme.text, max_px=self._LABEL_PX - 12, align=1)
             mean_px, low_px, high_px = ((v or 0) * per_point_px for v in (each.avg, each.min, each.max))
             bar = QRectF(left, round(y) - 5, max(mean_px, 1), 10)
-            painter.fillRect(bar, colour(OTHER if each.flags else CATEGORIES[0]))
+            painter.fillRect(bar, colour(UNKNOWN if each.flags else MEASURE))
             if each.flags:
                 painter.fillRect(bar, QBrush(colour(theme.background), Qt.BrushStyle.BDiagPattern))
             painter.fillRect(QRectF(left + low_px, round(y), high_px - low_px, 1), colour(theme.text))
@@ -148,5 +148,5 @@ class ChannelMap(Chart):
 
 
 def _diverging(deviations: np.ndarray, theme: Theme) -> Pixels:
-    ends = np.where(deviations < 0, CATEGORIES[0], CATEGORIES[5])
+    ends = np.where(deviations < 0, MEASURE, theme.warning)
     return mix(mix(theme.surface, theme.line, 0.4), ends, np.minimum(np.abs(deviations), 1))

@@ -1,16 +1,35 @@
-"""Where to look in a thread trace: at the dispatch that it was taken for, or at one instruction."""
+"""Where to look first: at a thread trace's dispatch, or else at the stretch in which kernels run."""
 
+from collections.abc import Iterable
+from itertools import islice
+
+import numpy as np
 from msgspec.structs import replace
 
+from wavegauge.arrays import Ints
+from wavegauge.hardware.capture_commands import is_sampled
 from wavegauge.index.traced_waves import traced_dispatch, traced_waves
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
 from wavegauge_viewer.view.aligned_runs import AlignedRuns
+from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Range, Selection, ViewState
 
 _INSTRUCTIONS_IN_VIEW = 30
 _WAVES_IN_VIEW = 1.5
 _LEAST_COVER = 0.3
+_COLUMNS = 200
+_WHOLE_SHARE = 0.7
+"""Where kernels span this much of the trace, all of it is shown."""
+_KEPT_SHARE = 0.8
+"""Of the time in which kernels run, what a first view must still show."""
+_CUT_BELOW, _SQUEEZE_BELOW = 0.4, 0.2
+"""Shares of a view's columns with a kernel in them."""
+_COUNTER_LANES = 4
+_TELLING_METRICS = (
+    *("L2-Fabric Read BW", "L2-Fabric Write BW", "VALU Utilization", "MFMA Utilization"),
+    *("Dependency Wait Share", "L2 Cache Hit Rate"),
+)
 
 
 def around_dispatch(runs: AlignedRuns, row: int) -> Range:
@@ -62,3 +81,56 @@ def on_traced_dispatch(lane_set: LaneSet, state: ViewState) -> ViewState:
         range_ticks=None if shown == runs.whole else shown,
         open_units=state.open_units | {key for lane in heat_maps for key in lane.traced_keys[:1]},
     )
+
+
+def first_view(lane_set: LaneSet, state: ViewState) -> ViewState:
+    """Gives the view that a capture opens on, in the window and in a picture."""
+    runs = lane_set.runs
+    if not runs.has_timeline:
+        return state
+    state = replace(state, counter_lanes=state.counter_lanes or _first_counters(runs.documents[0]))
+    if (traced := on_traced_dispatch(lane_set, state)) is not state:
+        return traced
+    starts, ends = runs.busy
+    if not len(starts):
+        return state
+    starts, ends = _without_outliers(starts, ends)
+    shown = runs.framing((float(starts[0]), float(ends[-1])), 0.02)
+    if shown[1] - shown[0] >= _WHOLE_SHARE * (runs.whole[1] - runs.whole[0]):
+        shown = runs.whole
+    if _filled(starts, ends) < _SQUEEZE_BELOW:
+        # Squeezing makes room for the outliers too.
+        return replace(state, squeeze_idle=True)
+    return replace(state, range_ticks=None if shown == runs.whole else shown)
+
+
+def _filled(starts: Ints, ends: Ints) -> float:
+    edges = np.linspace(starts[0], ends[-1], _COLUMNS + 1)
+    return float(np.mean(np.searchsorted(starts, edges[1:], "right") > np.searchsorted(ends, edges[:-1])))
+
+
+def _without_outliers(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """Cuts busy stretches off at the largest gaps, such as after a warm-up, while little is lost."""
+    least_ticks = _KEPT_SHARE * (ends - starts).sum()
+    while len(starts) > 1 and _filled(starts, ends) < _CUT_BELOW:
+        cut = int((starts[1:] - ends[:-1]).argmax()) + 1
+        kept = max(slice(cut), slice(cut, None), key=lambda side: int((ends[side] - starts[side]).sum()))
+        if (ends[kept] - starts[kept]).sum() < least_ticks or starts[cut] - ends[cut - 1] < (
+            ends[-1] - starts[0]
+        ) / 10:
+            break
+        starts, ends = starts[kept], ends[kept]
+    return starts, ends
+
+
+def _first_counters(document: Document) -> tuple[str, ...]:
+    """Chooses lanes for a counter run: the metrics that say what bounds a kernel, or else its counters."""
+    if not len(document.trace.counters) or len(document.trace.waves) or is_sampled(document.trace):
+        return ()
+
+    def with_values(names: Iterable[str]) -> tuple[str, ...]:
+        known = filter(document.has_counter, names)
+        counted = (name for name in known if (document.counters.values(name).values > 0).any())
+        return tuple(islice(counted, _COUNTER_LANES))
+
+    return with_values(_TELLING_METRICS) or with_values(document.counters.counter_names)

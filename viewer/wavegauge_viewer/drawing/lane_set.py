@@ -16,11 +16,26 @@ from wavegauge_viewer.drawing.lanes.counters import CounterLane
 from wavegauge_viewer.drawing.lanes.ranks import RankLane
 from wavegauge_viewer.drawing.qt import colour
 from wavegauge_viewer.view.aligned_runs import AlignedRuns
-from wavegauge_viewer.view.state import Selection, ViewState
+from wavegauge_viewer.view.state import LaneKind, Selection, ViewState
 
 RIGHT_MARGIN_PX = 10
-_OCCUPANCY_SHARE = 0.12
-_STACKS_SHARE = 0.6
+_BY_KNOWLEDGE: tuple[LaneKind, ...] = (
+    "cus",
+    "queues",
+    "occupancy",
+    "states",
+    "counters",
+    "throughput",
+    "stacks",
+)
+_GROWTH: tuple[tuple[LaneKind, float | None], ...] = (
+    *((kind, None) for kind in _BY_KNOWLEDGE),
+    ("stacks", 0.5),
+    ("cus", 1),
+    ("occupancy", 1),
+    ("throughput", 1),
+)
+"""Who gets spare room in turn: up to its wanted height, or else this share of what is left."""
 
 
 class LaneSet:
@@ -108,7 +123,7 @@ class LaneSet:
         return lanes
 
     def heights_px(self, state: ViewState, lanes: list[Lane], room_px: int) -> list[int]:
-        """Shares out the room. Heat maps take what is spare, after a little for the occupancy lanes."""
+        """Shares out the room. Kernels and measurements get theirs before the host's stacks do."""
         fixed = dict(state.heights_px)
         heights = [lane.natural_height_px(state) for lane in lanes]
         free = []
@@ -123,21 +138,17 @@ class LaneSet:
             else:
                 free.append(position)
         _grow_ranks(state, lanes, heights, room_px)
-        wants_px = {i: lanes[i].wanted_height_px(state) - heights[i] for i in free}
-        if sum(heights) + len(lanes) + sum(wants_px.values()) <= room_px:
-            heights = [height_px + wants_px.get(i, 0) for i, height_px in enumerate(heights)]
-        for kind, share in (
-            ("stacks", _STACKS_SHARE),
-            ("occupancy", _OCCUPANCY_SHARE),
-            ("cus", 1),
-            ("occupancy", 1),
-            ("throughput", 1),
-        ):
+        for kind, share in _GROWTH:
             growing = [position for position in free if lanes[position].kind == kind]
-            spare_px = int(max(room_px - sum(heights) - len(lanes), 0) * share)
-            for position in growing:
-                offered_px = heights[position] + spare_px // len(growing)
-                heights[position] = max(heights[position], lanes[position].grown_height_px(state, offered_px))
+            spare_px = int(max(room_px - sum(heights) - len(lanes), 0) * (share or 1))
+            # What one does not take is left for the next.
+            growing.sort(key=lambda position: lanes[position].wanted_height_px(state))
+            for done, position in enumerate(growing):
+                lane, height_px = lanes[position], heights[position]
+                offered_px = height_px + spare_px // (len(growing) - done)
+                offered_px = offered_px if share else min(offered_px, lane.wanted_height_px(state))
+                heights[position] = max(height_px, lane.grown_height_px(state, offered_px))
+                spare_px -= heights[position] - height_px
         return [
             height_px + (0 if lane.is_folded(state) else lane.extra_height_px(state))
             for lane, height_px in zip(lanes, heights, strict=True)
@@ -211,9 +222,22 @@ class LaneLayout:
     def content_px(self) -> int:
         return sum(each.box.height() + 1 for each in self.placed)
 
+    @cached_property
+    def tops(self) -> dict[str, float]:
+        """The scales of the lanes in sight. Those of one kind share the largest, so that they compare."""
+        lanes = (each.lane for each in self.placed if not each.visible.isEmpty())
+        scales = {lane: scale for lane in lanes if (scale := lane.scale(self.frames[lane.run]))}
+        largest: dict[LaneKind, float] = {}
+        for lane, (top, _) in scales.items():
+            is_counted = not lane.is_folded(self.state)
+            largest[lane.kind] = max(largest.get(lane.kind, 0), top * is_counted)
+        return {lane.key: min(max(largest[lane.kind], top), full) for lane, (top, full) in scales.items()}
+
     def paint(self, painter: QPainter, *, only_times: bool = False) -> None:
         """Paints the lanes. With `only_times`, what does not move with time is left as it was painted."""
         theme, area = self.frames[0].theme, self.area
+        for frame in self.frames:
+            frame.tops.update(self.tops)
         if not only_times:
             painter.fillRect(area, colour(theme.surface))
         painter.save()

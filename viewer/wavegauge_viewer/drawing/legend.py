@@ -18,7 +18,15 @@ from wavegauge_viewer.drawing.raster import BAND_WEIGHT
 from wavegauge_viewer.view.code_words import instruction_colours
 from wavegauge_viewer.view.host_ranges import ROLES, host_ranges
 from wavegauge_viewer.view.state import ViewState
-from wavegauge_viewer.view.theme import ACTIVITIES, INSTRUCTION_KINDS, SHARES, STATE_COLOURS, THEMES, mix
+from wavegauge_viewer.view.theme import (
+    ACTIVITIES,
+    GAP_CAUSES,
+    INSTRUCTION_KINDS,
+    MINOR_TINTS,
+    STATE_COLOURS,
+    THEMES,
+    mix,
+)
 
 _LINE_PX = 17
 _MAX_LABEL_PX = 290
@@ -30,6 +38,8 @@ class _Entry:
     swatch: int | None = None
     """A heading has none."""
     dashed: bool = False
+    is_minor: bool = False
+    """Its swatch shows all the tints of minor kernels."""
 
 
 class Legend:
@@ -68,7 +78,11 @@ class Legend:
             marks = [(0, 0, 4, 1), (7, 0, 4, 1)] if entry.dashed else [(0, -5, 10, 10)]
             for left, top, width_px, height_px in marks:
                 painter.fillRect(QRectF(round(x) + left, y + top, width_px, height_px), colour(entry.swatch))
-            draw_caption(painter, x + 14, y, entry.label, self._theme.text, max_px=_MAX_LABEL_PX)
+            for quarter, tint in enumerate(MINOR_TINTS if entry.is_minor else ()):
+                painter.fillRect(round(x) + quarter % 2 * 5, y - 5 + quarter // 2 * 5, 5, 5, colour(tint))
+            draw_caption(
+                painter, x + 14, y, entry.label, self._theme.text, max_px=_MAX_LABEL_PX, keeps_end=True
+            )
 
 
 def _has_spare_names(section: list[_Entry]) -> bool:
@@ -90,7 +104,11 @@ def _sections(lane_set: LaneSet, state: ViewState) -> list[list[_Entry]]:
     shares = {i for each in present for i in each.shares}
     sections = []
     if kinds & {"queues", "occupancy"} or state.open_units:
-        named = (_Entry(colouring.names[i], int(colouring.colours[i])) for i in sorted(colours))
+        minor = len(colouring.names) - 1 if any(tints.any() for tints in colouring.tints) else None
+        named = (
+            _Entry(colouring.names[i], int(colouring.colours[i]), is_minor=i == minor)
+            for i in sorted(colours)
+        )
         sections.append([_Entry("Dispatches"), *named])
     if "ranks" in kinds:
         sections.append(
@@ -102,15 +120,15 @@ def _sections(lane_set: LaneSet, state: ViewState) -> list[list[_Entry]]:
         )
         sections.append([_Entry("Stacks"), *(_Entry(ROLES[role], int(theme.stack(role))) for role in roles)])
     if "idle" in kinds:
-        sections.append([_Entry("Idle"), *(_Entry(spaced(name), theme.idle(name)) for name in causes)])
+        sections.append([_Entry("Idle"), *(_Entry(spaced(name), GAP_CAUSES[name]) for name in causes)])
     if state.squeeze_idle:
         sections.append([_Entry("Ruler"), _Entry("squeezed", theme.warning, dashed=True)])
     if "occupancy" in kinds:
         entries = [_Entry("Occupancy")]
         if any(each.has_ceiling for each in present):
             entries.append(_Entry("ceiling", theme.text, dashed=True))
-        empty = (name for i, name in enumerate(SHARES) if i and i in shares)
-        entries += [_Entry(f"empty: {spaced(name)}", theme.empty(name)) for name in empty]
+        empty = (name for i, name in enumerate(theme.shares) if i and i in shares)
+        entries += [_Entry(f"empty: {spaced(name)}", theme.shares[name]) for name in empty]
         banded = [lane for lane in lane_set.lanes(state) if isinstance(lane, OccupancyLane) and lane.has_band]
         if banded:
             tint = int(mix(theme.background, theme.text, BAND_WEIGHT / 256))

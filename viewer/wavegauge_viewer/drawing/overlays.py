@@ -7,7 +7,14 @@ from PySide6.QtGui import QPainter, QPainterPath, QPen
 from wavegauge.arrays import MISSING
 from wavegauge_viewer.drawing.lane_set import LaneLayout
 from wavegauge_viewer.drawing.lanes.base import GUTTER_PX, Frame
-from wavegauge_viewer.drawing.qt import CAPTION_PX, colour, draw_caption, draw_pixels, text_width_px
+from wavegauge_viewer.drawing.qt import (
+    CAPTION_PX,
+    colour,
+    draw_caption,
+    draw_pixels,
+    draw_small,
+    text_width_px,
+)
 from wavegauge_viewer.view.state import Range, Selection
 from wavegauge_viewer.view.theme import ink_on
 
@@ -22,7 +29,11 @@ def paint_ruler(painter: QPainter, frame: Frame, box: QRect) -> None:
     painter.fillRect(0, box.bottom(), box.width(), 1, colour(theme.line))
     shown = frame.clock.rough(axis.range_ticks[1] - axis.range_ticks[0])
     title = f"{shown}, idle squeezed" if frame.state.squeeze_idle else f"{shown} shown"
-    draw_caption(painter, 8, box.center().y(), title, theme.muted, max_px=GUTTER_PX - 12)
+    if origin := frame.clock.origin(axis)[1]:
+        draw_small(painter, 8, box.top() + 6, title, theme.muted, max_px=GUTTER_PX - 12)
+        draw_small(painter, 8, box.top() + 17, f"+0 is {origin}", theme.text, max_px=GUTTER_PX - 12)
+    else:
+        draw_caption(painter, 8, box.center().y(), title, theme.muted, max_px=GUTTER_PX - 12)
     if len(axis.warp.ticks):
         squeezed = axis.warp.is_squeezed(axis.tick(np.arange(axis.width_px) + axis.left_px + 0.5))
         strip = np.where(squeezed, theme.warning, theme.surface).astype(np.uint32)

@@ -94,8 +94,9 @@ def text_width_px(text: str, size_px: int = TEXT_PX, bold: bool = False) -> floa
 
 
 @lru_cache(maxsize=8192)
-def _elided(text: str, width_px: int, size_px: int, bold: bool) -> str:
-    return QFontMetricsF(font(size_px, bold)).elidedText(text, Qt.TextElideMode.ElideRight, width_px)
+def _elided(text: str, width_px: int, size_px: int, bold: bool, keeps_end: bool) -> str:
+    mode = Qt.TextElideMode.ElideMiddle if keeps_end else Qt.TextElideMode.ElideRight
+    return QFontMetricsF(font(size_px, bold)).elidedText(text, mode, width_px)
 
 
 def draw_text(
@@ -109,12 +110,13 @@ def draw_text(
     bold: bool = False,
     max_px: float = 1e9,
     align: float = 0,
+    keeps_end: bool = False,
 ) -> float:
     """Draws one line of plain text, cut to `max_px`. `align` 1 ends it at x. Gives its width."""
     # A hair space keeps the two hyphens of a flag from looking like a dash.
     text = " ".join(text[:400].splitlines()).replace(" --", " -\u200a-")
     if text_width_px(text, size_px, bold) > max_px:
-        text = _elided(text, int(max_px) // 4 * 4, size_px, bold)
+        text = _elided(text, int(max_px) // 4 * 4, size_px, bold, keeps_end)
     width_px = text_width_px(text, size_px, bold)
     painter.setFont(font(size_px, bold))
     painter.setPen(colour(ink))

@@ -15,7 +15,7 @@ from wavegauge_viewer.drawing.charts import Chart
 from wavegauge_viewer.drawing.qt import colour, draw_caption, draw_small, draw_text
 from wavegauge_viewer.view.colouring import colouring
 from wavegauge_viewer.view.document import Document
-from wavegauge_viewer.view.theme import CATEGORIES, OTHER, Theme
+from wavegauge_viewer.view.theme import CATEGORIES, MINOR_TINTS, Theme
 
 _MOST_POINTS = 2000
 _REACH_PX = 8
@@ -36,7 +36,7 @@ class RooflineChart(Chart):
         self._flats = {name: value for name, value, unit in rows if unit == "GFLOP/s" and value > 0}
         self._unplaced = points.take(~(points.flops_per_byte > 0))
         self.points = points.take(np.flatnonzero(points.flops_per_byte > 0)[:_MOST_POINTS])
-        of_kernel = np.full(len(trace.dispatches.kernel.names), OTHER)
+        of_kernel = np.full(len(trace.dispatches.kernel.names), MINOR_TINTS[0])
         of_kernel[trace.dispatches.kernel.codes] = colouring([document], "kernel").of_dispatches[0][:-1]
         self._colours = of_kernel[self.points.kernel.codes].tolist()
         self._top_gflop_s = max(self._flats.values(), default=1e5)
@@ -101,7 +101,7 @@ class RooflineChart(Chart):
                 "" if math.isnan(part) else f"{percent(part)} of roof",
             )
         if len(self.points) > _NAMED:
-            yield OTHER, counted(len(self.points) - _NAMED, "shorter kernel"), ""
+            yield MINOR_TINTS[0], counted(len(self.points) - _NAMED, "shorter kernel"), ""
 
     def _paint_axes(self, painter: QPainter, plot: QRectF, theme: Theme) -> None:
         grid = colour(theme.line, 150)

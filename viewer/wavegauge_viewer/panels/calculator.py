@@ -25,7 +25,7 @@ from wavegauge.text.wording import spaced
 from wavegauge_viewer.drawing.qt import colour, configured
 from wavegauge_viewer.panels.base import text_view
 from wavegauge_viewer.panels.plots import new_plot, restyle
-from wavegauge_viewer.view.theme import CATEGORIES, Theme
+from wavegauge_viewer.view.theme import MEASURE, Theme
 
 _FIELDS = {
     "workgroup_size": ("&Workgroup size", 1, 2048, 64),
@@ -110,7 +110,9 @@ class Calculator(QDialog):
         self.text.setHtml(f"<h3>{escape(heading)}</h3><table>{limits}</table>{advice}")
         for plot, curve in zip(self._plots, curves(target, kernel), strict=True):
             restyle(plot, self._theme, curve.label, f"waves per {unit}")
-            pen, brush = {"color": colour(CATEGORIES[0]), "width": 2}, colour(CATEGORIES[0], 50)
+            pen, brush = {"color": colour(MEASURE), "width": 2}, colour(MEASURE, 50)
             plot.plot(curve.values, curve.waves_per_cu, stepMode="left", pen=pen, fillLevel=0, brush=brush)
-            plot.plot([curve.current], [waves], symbol="o", symbolBrush=colour(CATEGORIES[1]), symbolPen=None)
+            plot.plot(
+                [curve.current], [waves], symbol="o", symbolBrush=colour(self._theme.text), symbolPen=None
+            )
             plot.setYRange(0, found["slots_per_cu"])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from html import escape
 
+import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QVBoxLayout
 
@@ -16,7 +17,7 @@ from wavegauge_viewer.view.code_words import leading_places
 from wavegauge_viewer.view.description import Description
 from wavegauge_viewer.view.descriptions import describe_range, describe_runs, describe_selection
 from wavegauge_viewer.view.document import Document
-from wavegauge_viewer.view.theme import GAP_CAUSES, SHARES, STATE_COLOURS, Theme, css, mix
+from wavegauge_viewer.view.theme import GAP_CAUSES, STATE_COLOURS, Theme, css, mix
 from wavegauge_viewer.view.words import shortened
 
 _HINTS = [
@@ -30,6 +31,7 @@ _HINTS = [
     ("I", "largest gap"),
     ("L, E", "longest wave, emptiest stretch"),
     ("C", "colour empty slots by cause"),
+    ("U", "scale to all wave slots"),
     ("X", "squeeze idle time"),
     ("F1", "all keys"),
 ]
@@ -54,7 +56,7 @@ class DetailsPanel(Panel[str]):
         return True
 
     def inputs(self, scope: Scope) -> Hashable:
-        return self.session.state.selection, scope.span_ticks
+        return self.session.state.selection, scope.span_ticks, self.session.state.colour_by
 
     def compute(self, scope: Scope) -> str:
         session, document = self.session, scope.document
@@ -79,12 +81,36 @@ class DetailsPanel(Panel[str]):
         else:
             description, links = describe_runs(session.runs.documents), {}
             description.rows = list(_HINTS) if document.devices else []
+            description.kernels = _leading_kernels(session, scope.run)
             if any(gpus.limits_of(device) is None for device in document.trace.devices):
                 links["name_gpu"] = "Name the GPU, to get ceilings…"
         return _html(description, links, theme)
 
     def present(self, content: str) -> None:
         self.text.setHtml(content)
+
+
+def _leading_kernels(session: Session, run: int) -> list[tuple[str, float, int]]:
+    document, colouring = session.runs.documents[run], session.runs.colouring(session.state.colour_by)
+    table = document.trace.dispatches
+    places = colouring.of_groups[run][document.groups.of_dispatch[:-1]]
+    ticks = np.bincount(places, table.end_ticks - table.start_ticks, len(colouring.names))
+    shown = np.flatnonzero(ticks).tolist() if document.devices else []
+    return [(colouring.names[i], ticks[i] / ticks.sum(), int(colouring.colours[i])) for i in shown]
+
+
+def _kernels(kernels: list[tuple[str, float, int]], muted: str) -> str:
+    cells = "".join(
+        f"<tr><td style='padding-top:3px'>{_swatch(css(rgb))}</td>"
+        f"<td align=right style='{muted}; padding:0 6px; white-space:pre'>{escape(percent(share))}</td>"
+        f"<td style='font-size:11px; padding-top:1px'>{_breakable(name)}</td></tr>"
+        for name, share, rgb in kernels
+    )
+    return cells and f"<span style='{muted}'>Share of kernel time</span><table cellspacing=1>{cells}</table>"
+
+
+def _swatch(rgb: str) -> str:
+    return f"<span style='background:{rgb}; font-size:8px'>&nbsp;&nbsp;&nbsp;&nbsp;</span>"
 
 
 def _html(description: Description, links: dict[str, str], theme: Theme) -> str:
@@ -94,12 +120,13 @@ def _html(description: Description, links: dict[str, str], theme: Theme) -> str:
         f"<span style='{muted}'>{escape(description.kind)}</span><br><b style='font-size:15px'>{title}</b>",
         _verdict(description, theme),
         escape(description.headline),
-        *_shares(description.shares),
+        *_shares(description.shares, theme),
         _rows(description.place, muted),
         *map(marked_up, description.paragraphs),
         " &nbsp;·&nbsp; ".join(
             f"<a href='{name}'>{text.replace(' ', '&nbsp;')}</a>" for name, text in links.items()
         ),
+        _kernels(description.kernels, muted),
         _rows(description.rows, muted),
         _stack(description.stack, muted),
     ]
@@ -144,16 +171,15 @@ def _breakable(text: str) -> str:
     return re.sub(r"\S{24,}", lambda word: re.sub(r"(_|::|\.)", r"\1&#8203;", word[0]), escape(text))
 
 
-def _shares(shares: dict[str, float]) -> tuple[str, ...]:
+def _shares(shares: dict[str, float], theme: Theme) -> tuple[str, ...]:
     """Writes a stacked bar, and its key."""
-    colours = GAP_CAUSES | SHARES | {state.name.lower(): rgb for state, rgb in STATE_COLOURS.items()}
+    colours = GAP_CAUSES | theme.shares | {state.name.lower(): rgb for state, rgb in STATE_COLOURS.items()}
     shown = [(name, share, css(colours[name])) for name, share in shares.items() if share >= VISIBLE_SHARE]
     bar = "".join(
         f"<td width='{part:.1%}' bgcolor='{rgb}' style='font-size:9px'></td>" for _, part, rgb in shown
     )
     swatches = (
-        f"<span style='background:{rgb}; font-size:8px'>&nbsp;&nbsp;&nbsp;&nbsp;</span>&nbsp;"
-        + f"{spaced(name)} {escape(percent(share))}".replace(" ", "&nbsp;")
+        f"{_swatch(rgb)}&nbsp;" + f"{spaced(name)} {escape(percent(share))}".replace(" ", "&nbsp;")
         for name, share, rgb in shown
     )
     table = f"<table width='100%' cellspacing=0 cellpadding=0><tr>{bar}</tr></table>"

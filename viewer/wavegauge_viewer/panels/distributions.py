@@ -15,7 +15,7 @@ from wavegauge_viewer.panels.base import Panel, fill
 from wavegauge_viewer.panels.plots import add_bars, load, new_plot, restyle
 from wavegauge_viewer.session.session import Scope, Session
 from wavegauge_viewer.view.document import Document
-from wavegauge_viewer.view.theme import CATEGORIES
+from wavegauge_viewer.view.theme import MEASURE
 
 _UNIT_LABELS = 8
 
@@ -73,8 +73,8 @@ class DistributionsPanel(Panel[Distributions]):
         lifetimes, loads = self.plots
         restyle(lifetimes, theme, content.lifetime_label, "waves")
         edges = content.bin_edges
-        add_bars(lifetimes, CATEGORIES[0], x0=edges[:-1], x1=edges[1:], height=content.counts)
+        add_bars(lifetimes, MEASURE, x0=edges[:-1], x1=edges[1:], height=content.counts)
         restyle(loads, theme, content.load_label, "mean waves")
-        add_bars(loads, CATEGORIES[2], x=np.arange(len(content.loads)), width=0.8, height=content.loads)
+        add_bars(loads, MEASURE, x=np.arange(len(content.loads)), width=0.8, height=content.loads)
         named = list(enumerate(content.unit_names))
         loads.getAxis("bottom").setTicks([named[:: -(-len(named) // _UNIT_LABELS)]])

@@ -19,9 +19,9 @@ from wavegauge.text.wording import number, percent, spaced
 from wavegauge_viewer.panels.table import TablePanel
 from wavegauge_viewer.panels.table_model import Column, PanelListing
 from wavegauge_viewer.session.session import Scope, Session
-from wavegauge_viewer.view import theme
 from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Bookmark
+from wavegauge_viewer.view.theme import GAP_CAUSES, Theme
 from wavegauge_viewer.view.words import gpu_label
 
 
@@ -45,8 +45,8 @@ def _kernel_column(session: Session, scope: Scope, title: str, rows: Ints) -> Co
     )
 
 
-def _ledger_columns(table: LedgerRows, trace: Trace) -> list[Column]:
-    colours = list(theme.SHARES.values())
+def _ledger_columns(table: LedgerRows, trace: Trace, theme: Theme) -> list[Column]:
+    colours = list(theme.shares.values())
     return [
         Column(f"Waves per {trace.devices[0].unit}", table.most_waves_per_cu, 100, number),
         Column("Basis", table.basis_texts(), 112),
@@ -89,7 +89,7 @@ class KernelsPanel(TablePanel):
             Column("Share", ticks / (ticks.sum() or np.nan), 56, percent),
             time_column(self.session, "Mean", ticks / np.maximum(kernels.dispatches, 1)),
             *_bound_columns(scope.document.results.kernel_verdicts, ledger.kernel_row[rows]),
-            *_ledger_columns(kernels, ledger.trace),
+            *_ledger_columns(kernels, ledger.trace, self.session.theme),
         ]
         names, caption = kernels.kernel, f"Kernels{_where(scope)}"
         return PanelListing(columns, np.arange(len(kernels)), "kernel", names.codes, names, caption)
@@ -116,7 +116,7 @@ class DispatchesPanel(TablePanel):
             Column("VGPRs", document.ceilings.vgprs, 60),
             Column("LDS bytes", table.lds_bytes, 78),
             *_bound_columns(document.results.dispatch_verdicts, every),
-            *_ledger_columns(ledger.dispatches, ledger.trace),
+            *_ledger_columns(ledger.dispatches, ledger.trace, self.session.theme),
         ]
         rows = every if scope.rows_in_range is None else scope.rows_in_range
         return PanelListing(columns, rows, "dispatches", None, table.kernel, "Dispatches" + _where(scope))
@@ -140,7 +140,7 @@ class GapsPanel(TablePanel):
             time_column(self.session, "Start", gaps.start_ticks - document.origin_ticks, exact=True),
             time_column(self.session, "Duration", gaps.duration_ticks),
             *([Column("GPU", devices)] if len(devices.names) > 1 else []),
-            Column("Cause", causes, 140, swatch=lambda row: self.session.theme.idle(CAUSES[gaps.cause[row]])),
+            Column("Cause", causes, 140, swatch=lambda row: GAP_CAUSES[CAUSES[gaps.cause[row]]]),
             _kernel_column(self.session, scope, "Next kernel", gaps.next),
             Column("Evidence", gaps.evidence, 400),
         ]

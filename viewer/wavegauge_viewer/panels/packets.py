@@ -11,7 +11,7 @@ from wavegauge_viewer.panels.table import TablePanel
 from wavegauge_viewer.panels.table_model import Column, PanelListing
 from wavegauge_viewer.session.session import Scope, Session
 from wavegauge_viewer.view.document import Document
-from wavegauge_viewer.view.theme import GAP_CAUSES, OTHER
+from wavegauge_viewer.view.theme import GAP_CAUSES, UNKNOWN
 
 _GAP_MAKERS = ("barrier", "cache_flush", "wait")
 
@@ -38,7 +38,7 @@ class PacketsPanel(TablePanel):
         purposes = (f"`{each.purpose}`: {each.description}" for each in log.buffers)
         self._paragraphs = [*purposes, log.gap_causes, *log.notes]
         names = Labels.of(f"{each.kind.upper()} {each.name}" for each in packets)
-        colours = [GAP_CAUSES["barrier"] if each.role in _GAP_MAKERS else OTHER for each in packets]
+        colours = [GAP_CAUSES["barrier"] if each.role in _GAP_MAKERS else UNKNOWN for each in packets]
         fields = Labels.of(", ".join(f"{k}={v}" for k, v in each.fields.items()) for each in packets)
         columns = [
             Column("Packet", np.arange(1, len(packets) + 1), 56),

@@ -9,7 +9,7 @@ from wavegauge.text.wording import percent, sentences, spaced
 from wavegauge_viewer.reporting.page import Block, Name, Part, Remark, Subheading, TableBlock, left_out
 from wavegauge_viewer.reporting.privacy import public_diagnostic
 from wavegauge_viewer.reporting.run import ReportRun, said_of
-from wavegauge_viewer.view.theme import SHARES
+from wavegauge_viewer.view.theme import REPORT_SHARES
 
 _DIAGNOSTICS = 20
 _WARNINGS = 8
@@ -62,9 +62,9 @@ def basis(runs: Sequence[ReportRun]) -> Iterator[Block]:
     yield TableBlock(["Occupancy", *header, "Method"], rows, range(1, len(launched) + 1))
     yield from said_of(runs, _origin)
     present = np.max([run.ledger.shares.max(axis=0) for run in launched], axis=0) > 0
-    seen = [name for name, is_present in zip(SHARES, present, strict=True) if is_present]
+    seen = [name for name, is_present in zip(REPORT_SHARES, present, strict=True) if is_present]
     meanings: list[list[str | Part]] = [
-        [Part(spaced(name), SHARES[name]), SHARE_MEANINGS[name]] for name in seen
+        [Part(spaced(name), REPORT_SHARES[name]), SHARE_MEANINGS[name]] for name in seen
     ]
     yield TableBlock(["Share", "Slot time that was"], meanings)
     yield Remark(

@@ -27,7 +27,7 @@ from wavegauge_viewer.view.code_listing import CodeFilter, CodeListing, dispatch
 from wavegauge_viewer.view.code_words import instruction_colours, instruction_name
 from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Selection, ViewState
-from wavegauge_viewer.view.theme import OTHER
+from wavegauge_viewer.view.theme import MEASURE
 
 _VERDICTS = 8
 _KERNELS = 2
@@ -94,7 +94,7 @@ def _inside(run: ReportRun, code: CodeListing) -> Iterator[Block]:
     cells = [
         [
             short_source(lines.source[row]),
-            bar(lines.weight[row], OTHER),
+            bar(lines.weight[row], MEASURE),
             f"{lines.hits[row]:,}",
             Name(source_text(trace, lines.source[row])),
         ]

@@ -22,7 +22,7 @@ from wavegauge_viewer.reporting.page import (
 )
 from wavegauge_viewer.reporting.run import ReportRun
 from wavegauge_viewer.view.state import Bookmark
-from wavegauge_viewer.view.theme import GAP_CAUSES, SHARES
+from wavegauge_viewer.view.theme import GAP_CAUSES, REPORT_SHARES
 
 _IN_FULL = 6
 _LEAST_FOR_RANKING = 3
@@ -44,7 +44,7 @@ def ranking(run: ReportRun) -> TableBlock:
         if finding.saving_ticks is not None:
             share, colours = (
                 finding.saving_ticks / study.judged_ticks,
-                GAP_CAUSES if finding.kind == "idle" else SHARES,
+                GAP_CAUSES if finding.kind == "idle" else REPORT_SHARES,
             )
             bar = Bar([Part(finding.cause, colours[finding.cause], share)])
             saving = [study.amount(finding.saving_ticks * study.gpus), percent(share), bar]

@@ -9,7 +9,7 @@ from wavegauge.text.kernel_names import full_name
 from wavegauge.text.wording import spaced
 from wavegauge_viewer.reporting.page import Bar, Block, Fold, Key, Name, Part, Remark, TableBlock, left_out
 from wavegauge_viewer.reporting.run import ReportRun
-from wavegauge_viewer.view.theme import SHARES
+from wavegauge_viewer.view.theme import REPORT_SHARES
 
 _KERNELS = 15
 _MEASURED_KERNELS = 5
@@ -62,7 +62,9 @@ def _cells(run: ReportRun, table: LedgerRows, row: int) -> list[str | Bar]:
 
 def share_bar(run: ReportRun, table: LedgerRows, row: int) -> Bar:
     parts = [
-        Part(spaced(name), SHARES[name], share, hatched=table.basis[row] == MODELLED and name == "used")
+        Part(
+            spaced(name), REPORT_SHARES[name], share, hatched=table.basis[row] == MODELLED and name == "used"
+        )
         for name, share in table.visible_shares(row).items()
     ]
     return Bar(parts, table.cells(row, run.trace).slot_time)
@@ -73,7 +75,7 @@ def key_of(bars: Sequence[Bar]) -> Key:
     return Key(
         [
             Part(f"{spaced(name)} (modelled)" if hatched else spaced(name), colour, hatched=hatched)
-            for name, colour in SHARES.items()
+            for name, colour in REPORT_SHARES.items()
             for hatched in (False, True)
             if (spaced(name), hatched) in present
         ]

@@ -14,13 +14,12 @@ from wavegauge.arrays import Ints, overlapping
 from wavegauge.errors import WavegaugeError
 from wavegauge.export.outputs import whole_output
 from wavegauge.model import Trace
-from wavegauge.model.focus import dispatches_with_id, focus_on, only_rank
-from wavegauge.model.ranges import parse_range
+from wavegauge.model.focus import dispatches_with_id, focus_on
 from wavegauge.model.steps import find_steps
 from wavegauge.text.kernel_names import matching_kernels
 from wavegauge_viewer.drawing.charts import ChannelMap, Chart, StallBars
 from wavegauge_viewer.drawing.code_chart import CodeChart
-from wavegauge_viewer.drawing.first_view import on_traced_dispatch
+from wavegauge_viewer.drawing.first_view import first_view, on_traced_dispatch
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
 from wavegauge_viewer.drawing.picture import Picture
@@ -50,6 +49,7 @@ def shot(
     step: int | str | None = None,
     rank: int | None = None,
     traced: bool = False,
+    whole: bool = False,
     keep_private: bool = False,
     lanes: Sequence[str] | None = None,
     cus: Sequence[str] = (),
@@ -60,6 +60,7 @@ def shot(
     statistic: str | None = None,
     time_unit: str | None = None,
     causes: bool = False,
+    full_range: bool = False,
     squeeze_idle: bool = False,
     theme: str | None = None,
     title: str | None = None,
@@ -80,9 +81,7 @@ def shot(
     application(headless=True)
     documents = [document_of(each, metrics_file) for each in ([trace] if isinstance(trace, Trace) else trace)]
     if rank is not None:
-        span = None if time_range is None else parse_range(time_range, documents[0].trace)
-        documents = [document_of(only_rank(each.trace, rank), metrics_file) for each in documents]
-        time_range = span and ":".join(str(max(ticks - documents[0].origin_ticks, 0)) for ticks in span)
+        documents, time_range = _of_rank(documents, rank, time_range, metrics_file)
     if step is not None and time_range is None and kernel is None and dispatch is None:
         time_range = _range_of_step(documents[0].trace, step)
     state = restore_view(saved, documents[0]) if saved else ViewState()
@@ -90,6 +89,7 @@ def shot(
     state = replace(
         state,
         show_causes=causes or state.show_causes,
+        full_range=full_range or state.full_range,
         squeeze_idle=squeeze_idle or state.squeeze_idle,
         all_frames=all_frames or state.all_frames,
         counter_lanes=(*state.counter_lanes, *_listed(counters)),
@@ -102,6 +102,9 @@ def shot(
     lane_set = LaneSet(AlignedRuns(documents, state.align_on))
     if traced:
         state = _on_traced(lane_set, state, on_selection=dispatch is not None)
+    is_placed = any(each is not None for each in (view, time_range, dispatch, kernel, find, step))
+    if not (is_placed or traced or whole or squeeze_idle or cus):
+        state = _first_view(lane_set, state, lanes)
     for name in filter(None, (*_listed(counters), overlay)):
         lane_set.require_counter(name)
     state = _framed(lane_set.runs, state, time_range, kernel, on_selection=dispatch is not None)
@@ -111,10 +114,7 @@ def shot(
             raise WavegaugeError(f"no kernel, operator, frame, module, step or marker is named {find!r}")
     if dispatch is not None and state.selection:
         state = lane_set.showing(state, state.selection)
-    state = replace(state, open_units=state.open_units | {_unit_key(lane_set, name) for name in _listed(cus)})
-    for lane in lane_set.lanes(replace(state, hidden_kinds=frozenset({"ranks"}))) if cus else ():
-        if lane.device is not None and any(key.startswith(lane.key) for key in state.open_units):
-            state = lane_set.with_open(state, lane.run, [lane.device])
+    state = _with_open_units(lane_set, state, _listed(cus))
     for document in documents if state.show_causes else ():
         document.analyse()
     state, charts = _chosen_lanes(lane_set.runs, state, None if lanes is None else _listed(lanes))
@@ -140,6 +140,32 @@ def _range_of_step(trace: Trace, step: int | str) -> str:
 
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _of_rank(
+    documents: list[Document], rank: int, time_range: str | None, metrics_file: str | os.PathLike[str] | None
+) -> tuple[list[Document], str | None]:
+    """Keeps one rank, and moves the range to count from its first record."""
+    span = None if time_range is None else parse_range(time_range, documents[0].trace)
+    documents = [document_of(only_rank(each.trace, rank), metrics_file) for each in documents]
+    return documents, span and ":".join(str(max(ticks - documents[0].origin_ticks, 0)) for ticks in span)
+
+
+def _first_view(lane_set: LaneSet, state: ViewState, lanes: Sequence[str] | None) -> ViewState:
+    if lanes is None:
+        return first_view(lane_set, state)
+    # A chart sums up what is in view, so a first view would change its figures.
+    if any(name.strip().lower() in ("code", *COUNTER_CHARTS) for name in _listed(lanes)):
+        return state
+    return replace(first_view(lane_set, state), counter_lanes=state.counter_lanes)
+
+
+def _with_open_units(lane_set: LaneSet, state: ViewState, names: list[str]) -> ViewState:
+    state = replace(state, open_units=state.open_units | {_unit_key(lane_set, name) for name in names})
+    for lane in lane_set.lanes(replace(state, hidden_kinds=frozenset({"ranks"}))) if names else ():
+        if lane.device is not None and any(key.startswith(lane.key) for key in state.open_units):
+            state = lane_set.with_open(state, lane.run, [lane.device])
+    return state
 
 
 def _on_traced(lane_set: LaneSet, state: ViewState, *, on_selection: bool) -> ViewState:
@@ -242,7 +268,8 @@ def _chosen_lanes(
         )
     wanted |= {"stacks"} if "markers" in wanted else set()  # A framework's markers are drawn there.
     hidden = frozenset(kind for kind in LANE_KINDS if kind not in (*wanted, "counters"))
-    return replace(state, hidden_kinds=hidden), [chart for name, chart in charts.items() if name in wanted]
+    state = replace(state, hidden_kinds=hidden, fold_models=state.fold_models and "cus" not in wanted)
+    return state, [chart for name, chart in charts.items() if name in wanted]
 
 
 def _rows_shown(runs: AlignedRuns, state: ViewState) -> Ints | None:

@@ -51,11 +51,16 @@ class AlignedRuns:
         return float(start), float(max(start + MIN_SPAN_TICKS, *(last for _, last in spans)))
 
     @cached_property
-    def squeezed(self) -> Warp:
+    def busy(self) -> tuple[Ints, Ints]:
+        """The stretches in which a kernel of any run runs."""
         tables = [(d.trace.dispatches, zero) for d, zero in zip(self.documents, self.zero_ticks, strict=True)]
         starts = np.concatenate([table.start_ticks - zero for table, zero in tables])
         ends = np.concatenate([table.end_ticks - zero for table, zero in tables])
-        return Warp.squeezing(*intervals.union(starts, ends), self.whole)
+        return intervals.union(starts, ends)
+
+    @cached_property
+    def squeezed(self) -> Warp:
+        return Warp.squeezing(*self.busy, self.whole)
 
     @cached_property
     def longest_life_ticks(self) -> int:

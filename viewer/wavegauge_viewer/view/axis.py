@@ -15,6 +15,7 @@ from wavegauge_viewer.view.state import Range, ShownUnit
 
 MIN_SPAN_TICKS = 4.0
 _FAR_TICKS = 2.0**60
+_STEPS_TO_AN_ORIGIN = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,17 +132,28 @@ class DisplayClock:
     def _is_automatic(self) -> bool:
         return self.tick_unit == "cycles" or not (self.wanted in NS_PER_UNIT or self.in_cycles)
 
+    def origin(self, axis: TimeAxis) -> tuple[float, str]:
+        """Chooses a round time for a ruler to count from, with its label. It is 0 until labels grow long."""
+        start, end = axis.range_ticks
+        unit, size_ticks = self._ruler_unit(abs(start))
+        step = 10.0 ** math.ceil(math.log10((end - start) / size_ticks))
+        steps = math.floor(start / size_ticks / step)
+        if steps < _STEPS_TO_AN_ORIGIN:
+            return 0, ""
+        return steps * step * size_ticks, f"{steps * step:,.{_decimals(step)}f} {unit}"
+
     def marks(self, axis: TimeAxis, spacing_px: int) -> list[tuple[float, str]]:
-        """Chooses round times for a ruler, each with its label."""
-        unit, size_ticks = self._ruler_unit(max(map(abs, axis.range_ticks)))
+        """Chooses round times for a ruler, each with its label, which counts from `origin`."""
+        origin_ticks, _ = self.origin(axis)
+        unit, size_ticks = self._ruler_unit(max(abs(ticks - origin_ticks) for ticks in axis.range_ticks))
         places = np.arange(axis.left_px, axis.right_px, spacing_px / 4)
         finest = 1 if self.in_cycles else 1 / size_ticks
         step = _round_step(max(axis.ticks_per_px * spacing_px / size_ticks, finest))
-        ticks = np.unique(np.ceil(axis.tick(places) / size_ticks / step - 1e-9)) * step * size_ticks
-        if not (squeezed := axis.warp.is_squeezed(ticks)).all():
-            ticks = ticks[~squeezed]
-        decimals = max(0, -math.floor(math.log10(step) + 1e-9))
-        return [(each, f"{each / size_ticks + 0:,.{decimals}f} {unit}") for each in ticks.tolist()]
+        values = np.unique(np.ceil((axis.tick(places) - origin_ticks) / size_ticks / step - 1e-9)) * step
+        if not (squeezed := axis.warp.is_squeezed(values * size_ticks + origin_ticks)).all():
+            values = values[~squeezed]
+        form = f"{'+' if origin_ticks else ''},.{_decimals(step)}f"
+        return [(each * size_ticks + origin_ticks, f"{each + 0:{form}} {unit}") for each in values.tolist()]
 
     def _ruler_unit(self, largest_ticks: float) -> tuple[str, float]:
         if self.in_cycles:
@@ -149,6 +161,10 @@ class DisplayClock:
         if self.wanted in NS_PER_UNIT:
             return self.wanted, NS_PER_UNIT[self.wanted]
         return next((item for item in NS_PER_UNIT.items() if largest_ticks >= 2 * item[1]), ("ns", 1))
+
+
+def _decimals(step: float) -> int:
+    return max(0, -math.floor(math.log10(step) + 1e-9))
 
 
 def _round_step(least: float) -> float:

@@ -23,6 +23,8 @@ class Description:
     """Where in the program it belongs."""
     stack: list[tuple[str, bool]] = field(default_factory=list)
     """The innermost first, each with whether it is the user's own code."""
+    kernels: list[tuple[str, float, int]] = field(default_factory=list)
+    """What the timeline's colours stand for: a name, its share of kernel time, and its colour."""
 
     def add(self, label: str, value: object, text: str = "") -> None:
         """Leaves out what the trace does not say."""

@@ -13,7 +13,7 @@ from wavegauge.model.steps import launches_of, named_steps
 from wavegauge_viewer.view.state import Selection
 
 ROLES = ("your code", "library code", "Python and framework", "module", "marker", "operator")
-_OWN, _LIBRARY, _RUNTIME, _MODULE, _MARKER, _OPERATOR = range(len(ROLES))
+_OWN, _LIBRARY, _RUNTIME, _MODULE, MARKER, _OPERATOR = range(len(ROLES))
 _FRAME = re.compile(r"(?:.*[/\\])?([^/\\]+)\((\d+)\): (.*)")
 _BUILT_IN = re.compile(r"<built-in (?:method|function) (\w+).*")
 _BACKWARD_WRAPPER = "autograd::engine::evaluate_function: "
@@ -31,7 +31,7 @@ class HostRanges:
         self.names = (*frames.name.names, *markers.name.names)
         self.codes = np.concatenate([frames.name.codes, markers.name.codes + len(frames.name.names)])
         """For each item, a position in `names`."""
-        self.roles = np.full(len(self.names), _MARKER)
+        self.roles = np.full(len(self.names), MARKER)
         """For each name, a position in `ROLES`."""
         self.roles[: len(frames.name.names)] = [_role_of_frame(name) for name in frames.name.names]
         self.roles[self.codes[len(frames) :][markers.kind.where("operator".__eq__)]] = _OPERATOR

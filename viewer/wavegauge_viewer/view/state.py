@@ -94,6 +94,10 @@ class ViewState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     squeeze_idle: bool = False
     colour_by: ColourBy = "auto"
     statistic: Statistic = "mean"
+    full_range: bool = False
+    """Occupancy is scaled to all wave slots, and not to the ceilings in view."""
+    fold_models: bool = True
+    """Modelled heat maps start out folded."""
     show_causes: bool = False
     show_arrows: bool = False
     all_frames: bool = False

@@ -1,4 +1,8 @@
-"""Colours, as 0xFFRRGGBB. Categories follow the colour-blind-safe sets of Okabe and Ito, and of Tol."""
+"""Colours, as 0xFFRRGGBB. Each has one meaning in a view, which a test checks by their distances.
+
+Kernels are greens, teals and purples, idle time is warm, blue is an amount, and what lies behind the
+measurements (empty slots and the host's stacks) is close to the background.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,57 +15,53 @@ from wavegauge.model.code_tables import WaveState
 
 Pixels: TypeAlias = NDArray[np.uint32]
 
-_BLUE, _ORANGE, _GREEN, _PINK, _SKY = 0xFF3A86CC, 0xFFE69F00, 0xFF1FA884, 0xFFCC79A7, 0xFF7CC6F0
-_RED, _YELLOW, _INDIGO, _OLIVE, _WINE = 0xFFD9622B, 0xFFE3D55A, 0xFF7A68C9, 0xFF8F9433, 0xFFA33B6B
-_GREY = 0xFF8A93A0
-
-CATEGORIES = (_BLUE, _ORANGE, _GREEN, _PINK, _SKY, _RED, _YELLOW, _INDIGO, _OLIVE, _WINE)
-OTHER = 0xFF9C8C7A
+CATEGORIES = (
+    *(0xFF12B7B0, 0xFF845EE2, 0xFF70E6A8, 0xFFC899F2, 0xFF168859),
+    *(0xFF52DFFA, 0xFFCB53DE, 0xFF007083, 0xFF7532A8, 0xFF26B558),
+)
+"""The kernels, queues or limiters that a legend names."""
+MINOR_TINTS = (0xFF648E80, 0xFFACA5CC, 0xFF8FBCAE, 0xFF786C90)
+"""All the others. There are several, so that neighbours differ."""
+MEASURE = 0xFF4C90AE
+"""A counter, a throughput or a count."""
+USED = 0xFF2987E9
+"""Slots or time that went to work."""
 GAP_CAUSES = {
-    "host_late": _RED,
-    "host_sync": _ORANGE,
-    "copy": _GREEN,
-    "allocation": _PINK,
-    "queue_wait": _INDIGO,
-    "barrier": _YELLOW,
-    "dispatch_overhead": _SKY,
-    "profiler": _OLIVE,
-    "missing_data": _WINE,
-    "unknown": _GREY,
-    "driver": OTHER,
+    "host_late": 0xFFE34329,
+    "host_sync": 0xFFF69A26,
+    "copy": 0xFFF0D442,
+    "allocation": 0xFFF480B0,
+    "queue_wait": 0xFFC82973,
+    "barrier": 0xFFA46015,
+    "dispatch_overhead": 0xFFF3B79A,
+    "profiler": 0xFF968E28,
+    "missing_data": 0xFF96232B,
+    "unknown": 0xFF928A8A,
+    "driver": 0xFFD8837A,
 }
-STACK_ROLES = (_BLUE, _INDIGO, _GREY, _GREEN, _PINK, _ORANGE)
-"""For each of `host_ranges.ROLES`."""
-ACTIVITIES = {"compute": _BLUE, "exposed communication": _ORANGE, "exposed copies": _GREEN}
+"""A copy, an allocation or a wait on the host has the colour of the gaps that it makes."""
+UNKNOWN = GAP_CAUSES["unknown"]
+ACTIVITIES = {"compute": USED, "exposed communication": 0xFFEE7002, "exposed copies": GAP_CAUSES["copy"]}
 """What a rank's time goes to, besides idling."""
-SHARES = {
-    "used": _BLUE,
-    "ceiling": _RED,
-    "grid": _INDIGO,
-    "uneven_workgroup": _PINK,
-    "launch_rate": _GREEN,
-    "tail": _ORANGE,
-    "other_kernels": _OLIVE,
-    "unexplained": _GREY,
-}
 STATE_COLOURS = {
-    WaveState.EXEC: _GREEN,
-    WaveState.STALL: _RED,
-    WaveState.WAIT: 0xFFF0C040,
-    WaveState.IDLE: _GREY,
+    WaveState.EXEC: 0xFF66C733,
+    WaveState.STALL: 0xFFF32B5C,
+    WaveState.WAIT: 0xFFF0B620,
+    WaveState.IDLE: 0xFF9FA2A0,
 }
 INSTRUCTION_KINDS = {
-    "vmem_wait": ("memory wait", _ORANGE),
-    "lds_scalar_wait": ("LDS or scalar wait", _YELLOW),
-    "barrier": ("barrier", _WINE),
-    "matrix": ("matrix", _BLUE),
-    "vmem_issue": ("memory", _PINK),
-    "lds_issue": ("LDS", _INDIGO),
-    "valu": ("vector ALU", _SKY),
-    "nop": ("s_nop", _OLIVE),
-    "rest": ("scalar and other", OTHER),
+    "vmem_wait": ("memory wait", 0xFFC8900F),
+    "lds_scalar_wait": ("LDS or scalar wait", 0xFFF5EF95),
+    "barrier": ("barrier", 0xFF9A2774),
+    "matrix": ("matrix", 0xFF4351E4),
+    "vmem_issue": ("memory", 0xFFF995EB),
+    "lds_issue": ("LDS", 0xFF8A8AF0),
+    "valu": ("vector ALU", 0xFF00BFE4),
+    "nop": ("s_nop", 0xFFB1BD3E),
+    "rest": ("scalar and other", 0xFF9D7D55),
 }
 """The kinds that stalls are split into, each with its name in a legend."""
+_EMPTY = ("ceiling", "grid", "uneven_workgroup", "launch_rate", "tail", "other_kernels", "unexplained")
 
 
 @dataclass(frozen=True)
@@ -75,20 +75,20 @@ class Theme:
     accent: int
     warning: int
     neutral: int
-    empty_fade: float
+    empty: tuple[int, ...]
+    """For each reason why slots stay empty."""
+    stack_roles: tuple[int, ...]
+    """For each of `host_ranges.ROLES`."""
     heat_stops: tuple[int, ...]
 
-    def idle(self, cause: str) -> int:
-        """Gives a gap's colour, which is paler than a kernel's of the same hue."""
-        return int(mix(GAP_CAUSES[cause], self.background, self.empty_fade * 0.7))
-
     def stack(self, roles: ArrayLike, shade: ArrayLike = 0) -> Pixels:
-        """Gives the colours of a flame chart, which are paler than kernels'. `shade` tells names apart."""
-        return mix(np.array(STACK_ROLES, np.uint32)[np.asarray(roles)], self.background, np.add(shade, 0.45))
+        """Gives the colours of a flame chart. `shade` tells names apart."""
+        return mix(np.array(self.stack_roles, np.uint32)[np.asarray(roles)], self.background, shade)
 
-    def empty(self, share: str) -> int:
-        """Gives the colour of slots left empty for this reason: paler than anything that was used."""
-        return int(mix(SHARES[share], self.background, self.empty_fade))
+    @cached_property
+    def shares(self) -> dict[str, int]:
+        """The colours of the ledger, in its order."""
+        return {"used": USED, **dict(zip(_EMPTY, self.empty, strict=True))}
 
     @cached_property
     def heat(self) -> Pixels:
@@ -108,9 +108,10 @@ THEMES = {
         muted=0xFF9AA3B0,
         accent=0xFF5AA9F5,
         warning=0xFFF0B24A,
-        neutral=0xFF566173,
-        empty_fade=0.42,
-        heat_stops=(0xFF43307A, 0xFF38598C, 0xFF27808E, 0xFF22A785, 0xFF7AD151, 0xFFF5E34A),
+        neutral=0xFF5D636F,
+        empty=(0xFF44261C, 0xFF572B4D, 0xFF844259, 0xFF595F1C, 0xFF845011, 0xFF403B11, 0xFF544F4B),
+        stack_roles=(0xFF2B556D, 0xFF4E4172, 0xFF2F353D, 0xFF245844, 0xFF8D5B6A, 0xFF78714D),
+        heat_stops=(0xFF1F2F69, 0xFF1E55B2, 0xFF2987E9, 0xFF8EC2FC),
     ),
     "light": Theme(
         background=0xFFFFFFFF,
@@ -120,11 +121,15 @@ THEMES = {
         muted=0xFF5A6472,
         accent=0xFF1667C4,
         warning=0xFF9A5B00,
-        neutral=0xFFB6C0CE,
-        empty_fade=0.55,
-        heat_stops=(0xFFF3E9A2, 0xFFB4DFA4, 0xFF62C0B8, 0xFF2795BE, 0xFF235FA8, 0xFF16296E),
+        neutral=0xFFBBBCC7,
+        empty=(0xFFFFE2D2, 0xFFF6C1EB, 0xFFFCAABE, 0xFFC8E69E, 0xFFFAD291, 0xFFC8C193, 0xFFD9CECC),
+        stack_roles=(0xFFA6DED9, 0xFFC7BCEF, 0xFFFDDEFF, 0xFFC4EFDA, 0xFFD0A5AF, 0xFFA8AF7B),
+        heat_stops=(0xFFD3EAFF, 0xFF80C1FD, 0xFF2B8BEB, 0xFF124AA6),
     ),
 }
+
+
+REPORT_SHARES = THEMES["light"].shares
 
 
 def mix(first: ArrayLike, second: ArrayLike, share: ArrayLike) -> Pixels:

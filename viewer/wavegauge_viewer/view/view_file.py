@@ -96,7 +96,7 @@ def restore_view(saved: SavedView, document: Document) -> ViewState:
 
 
 def _from_version_1(state: ViewState, *, several_gpus: bool) -> ViewState:
-    """Keeps what such a view showed: every rank's lanes, and stacks and steps where it had markers."""
+    """Keeps what such a view showed: every rank's lanes and heat map, full scales, and stacks for markers."""
 
     def now(key: str) -> list[str]:
         return list(dict.fromkeys([key, re.sub(r"/markers/Markers(, )?", "/stacks/", key)]))
@@ -105,6 +105,8 @@ def _from_version_1(state: ViewState, *, several_gpus: bool) -> ViewState:
     hidden |= {"ranks"} if several_gpus else set()
     return replace(
         state,
+        full_range=True,
+        fold_models=False,
         hidden_kinds=state.hidden_kinds | hidden,
         lane_order=tuple(new for key in state.lane_order for new in now(key)),
         pinned=frozenset(new for key in state.pinned for new in now(key)),

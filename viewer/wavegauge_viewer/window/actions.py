@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from wavegauge_viewer.panels import plots
 from wavegauge_viewer.panels.tabs import PANELS
+from wavegauge_viewer.startup.examples import PER_WAVE, find_example
 from wavegauge_viewer.view.state import LANE_KINDS, LaneKind, ShownUnit, ViewState
 
 if TYPE_CHECKING:
@@ -80,6 +81,13 @@ MENUS: dict[str, list[Entry]] = {
             "add_folder", "Compare with folder…", "Ctrl+Shift+D", lambda w: w.opening.ask_for_folder(add=True)
         ),
         Action("reload", "&Reload", "F5", lambda w: w.opening.reload()),
+        Action(
+            "per_wave_example",
+            "Open the per-wave example",
+            "",
+            lambda w: w.opening.open_example(find_example(PER_WAVE)),
+            needs_trace=False,
+        ),
         Action("close", "&Close, and show examples and recent files", "Ctrl+W", lambda w: w.opening.close()),
         None,
         Action("open_view", "Open view…", "Ctrl+Shift+V", lambda w: w.opening.ask_for_view()),
@@ -132,6 +140,7 @@ MENUS: dict[str, list[Entry]] = {
     ],
     "&View": [
         _toggle("show_causes", "Empty slots by &cause", "C"),
+        _toggle("full_range", "Full &range", "U"),
         _toggle("waves_by_state", "Waves by &state (in opened CUs)", "Shift+V"),
         _toggle("squeeze_idle", "S&queeze idle", "X"),
         _toggle("show_arrows", "Launch &arrows", "R"),
@@ -204,7 +213,7 @@ MENUS: dict[str, list[Entry]] = {
     ],
     "&Help": [Action("keys", "&Mouse and keys", "F1 ?", lambda w: w.show_keys(), needs_trace=False)],
 }
-TOOLBAR = ("back", "forward", "fit", None, "show_causes", "squeeze_idle", "show_arrows")
+TOOLBAR = ("back", "forward", "fit", None, "show_causes", "full_range", "squeeze_idle", "show_arrows")
 TOOLBAR_MENUS = ("C&olour by", "&Heat map", "Time &unit")
 CONTEXT_MENU = (
     "zoom_to_selection",

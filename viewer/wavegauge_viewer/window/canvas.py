@@ -22,6 +22,8 @@ from wavegauge_viewer.view.state import LaneKind, Range, Selection, ViewState
 _GLIDE_S = 0.12
 _TALL_PX = 600
 _CONTEXT_PX = 110
+_BOUNDLESS_PX = 4000
+_SLACK_PX = 20
 
 
 class Canvas(QWidget):
@@ -40,6 +42,7 @@ class Canvas(QWidget):
         self._names: list[str] = []
         self._stale: set[Literal["times", "all"]] = {"all"}
         self._layout: LaneLayout | None = None
+        self._tops: dict[str, float] = {}
         self._legend: Legend | None = None
         self._glide: tuple[Range, float] | None = None
         self._timer = QTimer(self, interval=8, timerType=Qt.TimerType.PreciseTimer)
@@ -69,6 +72,14 @@ class Canvas(QWidget):
             scale, scroll_px = self.devicePixelRatioF(), self.scroll_bar.value()
             self._layout = LaneLayout(lane_set, state, area, scale, scroll_px, is_live=True)
         return self._layout
+
+    @property
+    def wanted_height_px(self) -> int:
+        """Beyond this, more room would show nothing more."""
+        layout = self.lane_layout
+        lanes = layout.lane_set.lanes(layout.state)
+        lanes_px = sum(layout.lane_set.heights_px(layout.state, lanes, _BOUNDLESS_PX)) + len(lanes)
+        return lanes_px + self.height() - layout.area.height() + _SLACK_PX
 
     def redraw(self, part: Literal["times", "all"] = "times") -> None:
         self._layout = None
@@ -204,6 +215,7 @@ class Canvas(QWidget):
 
     def _paint_frame(self, painter: QPainter, ruler: QRect, *, is_timed: bool, only_times: bool) -> None:
         layout = self.lane_layout
+        only_times, self._tops = only_times and layout.tops == self._tops, layout.tops
         layout.paint(painter, only_times=only_times)
         if is_timed:
             paint_ruler(painter, layout.frames[0], ruler)

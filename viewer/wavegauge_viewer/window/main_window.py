@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QSizePolicy,
     QSplitter,
     QStackedWidget,
+    QToolButton,
     QVBoxLayout,
     QWidget,
 )
@@ -27,6 +28,7 @@ from wavegauge_viewer.panels.save_dialog import confirmed
 from wavegauge_viewer.panels.tabs import Tabs
 from wavegauge_viewer.session.session import Session
 from wavegauge_viewer.session.settings import Settings
+from wavegauge_viewer.startup.examples import DEFAULT
 from wavegauge_viewer.view.state import ViewState
 from wavegauge_viewer.view.theme import THEMES
 from wavegauge_viewer.window.banner import Banner, Busy
@@ -43,6 +45,7 @@ from wavegauge_viewer.window.style import apply_theme
 
 _DETAILS_PX = 300
 _BARS_PX = 60
+_CHANGE_LANES = ("toggled", "open_units", "counter_lanes", "hidden_kinds", "heights_px", "all_frames")
 
 
 class MainWindow(QMainWindow):
@@ -84,6 +87,9 @@ class MainWindow(QMainWindow):
         spacer, toolbar = QWidget(), self.menus.toolbar
         spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         toolbar.addWidget(spacer)
+        button = QToolButton()
+        button.setDefaultAction(self.menus.actions["per_wave_example"])
+        self._example_button = toolbar.addWidget(button)
         toolbar.addWidget(self.matches)
         toolbar.addWidget(self.search)
         self._across = _splitter(Qt.Orientation.Horizontal, _column(self.overview, self.canvas), self.details)
@@ -98,6 +104,7 @@ class MainWindow(QMainWindow):
         self.restoreGeometry(self._settings.layout("window"))
         self._across.restoreState(self._settings.layout("across"))
         self._tabs_px = self._settings.panels_px or (215 if self.height() > 900 else 150)
+        self._is_split_by_hand = False
 
     def _connect(self) -> None:
         session = self.session
@@ -135,6 +142,7 @@ class MainWindow(QMainWindow):
         (self.canvas if lane_set else self.start_page).setFocus()
         for part in (self.menus.toolbar, self.overview):
             part.setVisible(self.session.has_timeline)
+        self._example_button.setVisible(self.opening.source == DEFAULT)
         self._fit_tabs()
 
     def _find(self, text: str) -> None:
@@ -146,15 +154,18 @@ class MainWindow(QMainWindow):
         self.search.textChanged.connect(self._find)
 
     def _fit_tabs(self) -> None:
-        """Gives the panels the user's height, or more if one needs it, up to nearly half of the window."""
+        """Gives the panels the user's height, or more if one needs it or the lanes leave room."""
         panel, splitter = self.tabs.currentWidget(), self._down
         wanted_px = min(panel.wanted_height_px if isinstance(panel, Panel) else 0, self.height() * 9 // 20)
         tabs_px = max(self._tabs_px, wanted_px) if self.session.has_timeline else self.height() - 140
+        if self.session.has_timeline and not self._is_split_by_hand:
+            room_px = self.height() - _BARS_PX - self.overview.height()
+            tabs_px = max(tabs_px, room_px - self.canvas.wanted_height_px)
         splitter.setSizes([max(self.height() - _BARS_PX - tabs_px, 1), tabs_px])
 
     def _on_tabs_resized(self) -> None:
         if self.session.has_timeline:
-            self._tabs_px = self._down.sizes()[1]
+            self._tabs_px, self._is_split_by_hand = self._down.sizes()[1], True
 
     def _on_changed(self, before: ViewState) -> None:
         self.menus.refresh()
@@ -163,6 +174,8 @@ class MainWindow(QMainWindow):
             self.matches.setText(self.navigation.matches_in_words())
         if before.kernel_filter != state.kernel_filter and not self.search.hasFocus():
             self._show_filter()
+        if any(getattr(before, name) != getattr(state, name) for name in _CHANGE_LANES):
+            self._fit_tabs()
         if before.theme != self.session.state.theme:
             self._settings.keep_theme(self.session.state.theme)
             self._dress()

@@ -11,7 +11,7 @@ from wavegauge.arrays.compiled import load_in_background
 from wavegauge.errors import SeveralRunsError
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.model import Trace, gpus
-from wavegauge_viewer.drawing.first_view import on_traced_dispatch
+from wavegauge_viewer.drawing.first_view import first_view
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.session.jobs import Progress
 from wavegauge_viewer.session.loading import open_document
@@ -37,7 +37,8 @@ class Opening:
         self.flags: list[str] = []
         """The flags with which `shot` would make the same corrections."""
         self.metrics_file: Path | None = None
-        self._source = ""
+        self.source = ""
+        """What is open, as a path or an example's name."""
         session.changed.connect(self._keep_bookmarks)
 
     def ask_for_file(self, *, add: bool = False) -> None:
@@ -73,8 +74,7 @@ class Opening:
 
     def open_example(self, example: Example) -> None:
         self.corrections, self.flags = lambda trace: trace, []
-        state = ViewState(theme=self._session.state.theme, show_causes=True)
-        self._open(lambda progress: self._documents(example.traces(), progress), [], example.name, state)
+        self._open(lambda progress: self._documents(example.traces(), progress), [], example.name, None)
 
     def reload(self) -> None:
         if self.paths:
@@ -136,13 +136,13 @@ class Opening:
         state = restore_view(saved, documents[0])
         news = _RANGE_ELSEWHERE if saved.state.range_ticks and not state.range_ticks else ""
         state = replace(state, bookmarks=tuple(dict.fromkeys(marks + state.bookmarks)))
-        self._open(lambda _: documents, self.paths, self._source, state, news=news)
+        self._open(lambda _: documents, self.paths, self.source, state, news=news)
 
     def _documents(self, traces: Iterable[Trace], progress: Progress) -> list[Document]:
         return [Document(TraceIndex.of(trace, progress), self.metrics_file) for trace in traces]
 
     def _reopen(self, read: _Read, state: ViewState, *, frame: bool = False) -> None:
-        self._open(read, self.paths, self._source, state, frame=frame)
+        self._open(read, self.paths, self.source, state, frame=frame)
 
     def _open(
         self,
@@ -155,6 +155,7 @@ class Opening:
         news: str = "",
     ) -> None:
         fresh = ViewState(theme=self._session.state.theme, bookmarks=self._settings.bookmarks(source))
+        fresh = replace(fresh, show_causes=not paths)  # Examples are there to show what it can do.
 
         def work(progress: Progress) -> tuple[LaneSet, ViewState] | SeveralRunsError:
             progress("Opening")
@@ -168,7 +169,7 @@ class Opening:
             if frame and state.selection:
                 state = replace(state, range_ticks=lane_set.runs.framing_selection(state.selection))
             if view is None:
-                state = on_traced_dispatch(lane_set, state)
+                state = first_view(lane_set, state)
             lane_set.prepare(state)
             if paths:
                 self._settings.add_recent(paths)
@@ -178,7 +179,7 @@ class Opening:
             if isinstance(result, SeveralRunsError):
                 self._ask_which(result, paths)
                 return
-            self.paths, self._source = paths, source
+            self.paths, self.source = paths, source
             load_in_background()
             self._session.open(*result)
             if news:
@@ -204,7 +205,7 @@ class Opening:
 
         def done(lane_set: LaneSet) -> None:
             is_untouched = is_fresh and session.state == state
-            session.open(lane_set, on_traced_dispatch(lane_set, state) if is_untouched else session.state)
+            session.open(lane_set, first_view(lane_set, state) if is_untouched else session.state)
 
         if pending:
             session.jobs.start("open", work, done)
@@ -218,4 +219,4 @@ class Opening:
 
     def _keep_bookmarks(self, before: ViewState) -> None:
         if before.bookmarks != self._session.state.bookmarks:
-            self._settings.keep_bookmarks(self._source, self._session.state.bookmarks)
+            self._settings.keep_bookmarks(self.source, self._session.state.bookmarks)

@@ -12,7 +12,7 @@ from wavegauge_viewer.drawing.qt import colour, draw_caption, draw_pixels, guard
 from wavegauge_viewer.session.session import Session
 from wavegauge_viewer.view.axis import TimeAxis
 from wavegauge_viewer.view.state import ViewState
-from wavegauge_viewer.view.theme import THEMES, Pixels, mix
+from wavegauge_viewer.view.theme import THEMES, USED, Pixels
 
 _HEIGHT_PX = 26
 
@@ -57,10 +57,10 @@ class Overview(QWidget):
                     busy = index.busy.coverage(frame.edges)
                     unknown = index.unknown.coverage(frame.edges)
                     level = waves / waves.max() + unknown / 2 if waves.any() else busy
-                    shares.append(np.maximum(level, (busy > 0) * 0.1)[frame.columns])
+                    shares.append(np.maximum(level, (busy > 0) * 0.25)[frame.columns])
             height, theme = round((_HEIGHT_PX - 4) * scale), THEMES[state.theme]
             filled = np.arange(height, 0, -1)[:, None] <= np.rint(np.max(shares, axis=0) * height)
-            ink = mix(theme.accent, theme.background, 0.35)
+            ink = np.uint32(USED)
             self._kept = key, np.where(filled, ink, np.uint32(theme.background))
         return self._kept[1]
 

@@ -10,11 +10,19 @@ from PySide6.QtGui import QPainter
 from wavegauge.arrays import Ints
 from wavegauge.index.spans import SpanRow
 from wavegauge_viewer.drawing.lanes.base import Frame, Hit, Lane, runs_of
-from wavegauge_viewer.drawing.qt import colour, draw_caption, draw_pixels, draw_small
+from wavegauge_viewer.drawing.qt import (
+    CAPTION_PX,
+    colour,
+    draw_caption,
+    draw_pixels,
+    draw_small,
+    text_width_px,
+)
 from wavegauge_viewer.view.state import LaneKind, Selection, SelectionKind, ViewState
 from wavegauge_viewer.view.theme import Pixels, ink_on, mix
 
 _ROW_PX = 18
+_QUEUE_EXTRA_PX = 14
 _FULL_SIZE_ROWS = 3
 LABEL_MIN_PX = 44
 REACH_PX = 3
@@ -30,6 +38,8 @@ class Look:
     label: Callable[[Frame, int], str]
     quiet: bool = False
     """Bars thinner than a pixel then mark only the foot of the row, so that many do not look like much."""
+    keeps_end: bool = False
+    """A long label is cut in the middle, since kernels that begin alike differ at their ends."""
 
 
 def paint_bars(painter: QPainter, frame: Frame, box: QRectF, rows: Sequence[SpanRow], look: Look) -> None:
@@ -57,7 +67,10 @@ def paint_bars(painter: QPainter, frame: Frame, box: QRectF, rows: Sequence[Span
             for i in np.flatnonzero((widths_px >= LABEL_MIN_PX) & (positions[firsts] >= 0)).tolist():
                 x, y = box.left() + firsts[i] / frame.scale + 4, place.center().y()
                 label, ink = look.label(frame, int(items[i])), ink_on(int(colours[i]))
-                draw(painter, x, y, label, ink, max_px=widths_px[i] - 7)
+                room_px = widths_px[i] - 7
+                if text_width_px(label, CAPTION_PX) > room_px:  # Half a number would mislead.
+                    label = label.split("  ")[0]
+                draw(painter, x, y, label, ink, max_px=room_px, keeps_end=look.keeps_end and room_px > 70)
 
 
 def bar_at(frame: Frame, box: QRectF, rows: Sequence[SpanRow], x_px: float, y_px: float) -> int | None:
@@ -95,6 +108,10 @@ class BarLane(Lane):
     def natural_height_px(self, state: ViewState) -> int:
         count = len(self.rows)
         return 4 + (count * _ROW_PX if count <= _FULL_SIZE_ROWS else min(count * 13, 78))
+
+    def wanted_height_px(self, state: ViewState) -> int:
+        is_roomy = self.kind == "queues" and len(self.rows) <= _FULL_SIZE_ROWS
+        return self.natural_height_px(state) + (_QUEUE_EXTRA_PX if is_roomy else 0)
 
     def prepare(self, frame: Frame) -> None:
         for row in self.rows:

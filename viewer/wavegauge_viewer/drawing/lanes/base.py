@@ -45,6 +45,8 @@ class Frame:
     """Device pixels for each logical pixel."""
     is_live: bool = False
     """In the window, where lanes can be folded."""
+    tops: dict[str, float] = field(default_factory=dict)
+    """The scale of each lane that has one, by its key."""
     _shared: dict[object, Any] = field(default_factory=dict)
 
     @property
@@ -190,16 +192,20 @@ class Lane(ABC):
         """Gives the least height that it needs."""
 
     def wanted_height_px(self, state: ViewState) -> int:
-        """Gives the height that it should have before any other lane grows."""
+        """Gives the height at which it reads well."""
         return self.natural_height_px(state)
 
     def grown_height_px(self, state: ViewState, room_px: int) -> int:
         """Gives the height that it would take of more room."""
-        return self.natural_height_px(state)
+        return min(room_px, self.wanted_height_px(state))
 
     def extra_height_px(self, state: ViewState) -> int:
         """Gives the height of the parts that the user opened, which push the rest down."""
         return 0
+
+    def scale(self, frame: Frame) -> tuple[float, float] | None:
+        """Gives the waves that its top must stand for in this frame, and those of its full range."""
+        return None
 
     def prepare(self, frame: Frame) -> None:  # noqa: B027
         """Builds whatever `paint` would build on first use. It runs on a worker, so it may not use Qt."""

@@ -73,14 +73,13 @@ def _occupancy_lanes(document: Document, run: int, device: int) -> Iterator[Lane
     unknown = [d for d in document.ceilings.diagnostics if d.code in ("gpu_unknown", "gpu_size_unknown")]
     if best:
         source = "counters" if best.basis == "counters" else "samples"
-        lines = (
-            f"The {source} describe the whole GPU and no single {gpu.unit}, so there is no heat map.",
-            f"For single waves: {capture_command(trace, 'waves')}",
-        )
+        why = f"The {source} describe the whole GPU and no single {gpu.unit}, so there is no heat map."
+        how = f"For single waves: {capture_command(trace, 'waves')}"
+        lines = [why, how] if len(how) > len(why) else [f"{why} {how}"]
     else:
         lacking = "The dispatches lack their grid or workgroup size, so occupancy cannot be modelled either."
-        lines = (
+        lines = [
             f"No occupancy in this trace. {measuring_advice(trace)}",
             unknown[0].text if unknown else lacking,
-        )
+        ]
     yield NoticeLane(run, device, "cus", f"Waves per {gpu.unit}", *lines)

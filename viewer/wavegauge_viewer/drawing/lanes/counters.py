@@ -12,10 +12,10 @@ from wavegauge_viewer.drawing.lanes.base import GUTTER_PX, Frame, Hit, Lane, run
 from wavegauge_viewer.drawing.qt import SMALL_PX, colour, draw_pixels, draw_small, draw_text, text_width_px
 from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Selection, ViewState
-from wavegauge_viewer.view.theme import CATEGORIES, OTHER
+from wavegauge_viewer.view.theme import MEASURE, UNKNOWN
 from wavegauge_viewer.view.words import unit_text
 
-_COLOURS = np.array([CATEGORIES[2], OTHER], np.uint32)
+_COLOURS = np.array([MEASURE, UNKNOWN], np.uint32)
 _LABEL_MIN_PX = 56
 
 
@@ -29,6 +29,9 @@ class CounterLane(Lane):
 
     def natural_height_px(self, state: ViewState) -> int:
         return 50
+
+    def wanted_height_px(self, state: ViewState) -> int:
+        return 64
 
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         area, track = QRectF(box).adjusted(0, min(16, box.height() // 3), 0, -1), self._track

@@ -25,7 +25,7 @@ from wavegauge_viewer.drawing.lanes.base import (
     runs_of,
 )
 from wavegauge_viewer.drawing.lanes.heat_layout import OPEN_UNIT_PX, EngineRows, HeatLayout
-from wavegauge_viewer.drawing.lanes.occupancy import full_scale
+from wavegauge_viewer.drawing.lanes.scales import fitted_scale, full_scale, scale_label
 from wavegauge_viewer.drawing.lanes.wave_states import TracedUnit
 from wavegauge_viewer.drawing.lanes.waves import WAVES, UnitWaves
 from wavegauge_viewer.drawing.qt import draw_pixels
@@ -43,7 +43,7 @@ class HeatLane(Lane):
         self._gpu, self._index = document.trace.devices[device], document.devices[device]
         super().__init__(run, device, "cus", f"Waves per {self._gpu.unit}")
         self._trace, self._device, self.occupancy, units = document.trace, device, occupancy, occupancy.units
-        self.full = full_scale(document, device, occupancy, one_unit=True)
+        self._full = full_scale(document, device, occupancy, one_unit=True)
         places = zip(units.se.tolist(), units.cu.tolist(), strict=True)
         self.names = [unit_name(self._gpu, se, cu) for se, cu in places]
         slices = zip(*runs_of(units.se), strict=True)
@@ -61,6 +61,10 @@ class HeatLane(Lane):
         self._lost = heat_captions.lost_stretches(document.trace, device)
         self._waves = lru_cache(maxsize=64)(self._make_waves)
         self._layouts = lru_cache(maxsize=16)(self._make_layout)
+
+    def is_folded(self, state: ViewState) -> bool:
+        is_assumed = self.occupancy.is_model and state.fold_models
+        return (self.starts_folded or is_assumed) != (self.key in state.toggled)
 
     def unit_key(self, unit: int) -> str:
         return f"{self.key}{self.names[unit]}"
@@ -112,9 +116,17 @@ class HeatLane(Lane):
         opened = self._layouts(state.toggled, state.open_units, 0).opened
         return sum(height_px + 4 + OPEN_UNIT_PX - 1 for height_px in opened.values())
 
-    def _values(self, frame: Frame, edges: Ints, layout: HeatLayout) -> tuple[Floats, Ints]:
-        """Gives waves as [column, series], and the series of each of the layout's rows."""
-        values, series = self.occupancy.per_unit(edges, frame.state.statistic), self.occupancy.series_of_unit
+    def _in_view(self, frame: Frame) -> Floats:
+        return frame.shared(self, lambda: self.occupancy.per_unit(frame.edges, frame.state.statistic))
+
+    def scale(self, frame: Frame) -> tuple[float, float]:
+        if frame.state.full_range or self.is_folded(frame.state):
+            return self._full, self._full
+        return fitted_scale(frame, self._device, float(self._in_view(frame).max()), self._full), self._full
+
+    def _with_engines(self, values: Floats, layout: HeatLayout) -> tuple[Floats, Ints]:
+        """Adds folded engines to waves as [column, series], and gives the series of each of the rows."""
+        series = self.occupancy.series_of_unit
         folded = [engine for engine in layout.engines if engine.folded]
         of_engines = values.shape[1] - 1 + np.cumsum([engine.folded for engine in layout.engines])
         if folded:
@@ -123,7 +135,7 @@ class HeatLane(Lane):
         return values, np.append(series, of_engines)
 
     def prepare(self, frame: Frame) -> None:
-        self._values(frame, frame.edges, self._layout(frame.state, 0))
+        self.scale(frame)
         if self._wave_rows:
             WAVES.colours(frame, np.zeros(1, np.int64))
         for unit in self._traced_units:
@@ -143,7 +155,7 @@ class HeatLane(Lane):
         shown, theme = area.intersected(painter.clipBoundingRect()), frame.theme
         if shown.height() < 1:
             return
-        values, series = self._values(frame, frame.edges, layout)
+        values, series = self._with_engines(self._in_view(frame), layout)
         middles = (np.arange(round(shown.height() * frame.scale)) + 0.5) / frame.scale
         places = middles + shown.top() - area.top()
         lines = layout.lines[np.minimum(places.astype(int), len(layout.lines) - 1)]
@@ -153,7 +165,7 @@ class HeatLane(Lane):
         hatch_px = frame.hatch_px if self.occupancy.is_model or self._trace.simulated else 0
         lines = np.where(lines < 0, lines, series[np.stack([lines, layout.partners[lines]])])
         dimmed = frame.dimmed(self._device)
-        raster.shade(values, self.full, frame.columns, lines, colours, dimmed, hatch_px, pixels)
+        raster.shade(values, frame.tops[self.key], frame.columns, lines, colours, dimmed, hatch_px, pixels)
         draw_pixels(painter, QRectF(area.left(), shown.top(), area.width(), shown.height()), pixels)
         why = "launch not recorded" if self.occupancy.is_model else "not recorded"
         paint_unknown_stretches(painter, frame, shown, self._missing, why)
@@ -181,9 +193,11 @@ class HeatLane(Lane):
             + self._caption
             + heat_captions.states_note(frame, [self.names[u] for u in self._traced_units])
         )
-        heat_captions.paint_header(painter, frame, header, self.occupancy, self.full, text)
         if self.is_folded(frame.state):
+            heat_captions.paint_header(painter, frame, header, self.occupancy, "", text)
             return
+        scale = scale_label(frame.tops[self.key], self._full)
+        heat_captions.paint_header(painter, frame, header, self.occupancy, scale, text)
         if self._footer:
             area = QRectF(box.left(), top + len(layout.lines) + 1, box.width(), _FOOTER_PX - 1)
             paint_unknown(painter, frame, area, self._footer)
@@ -225,7 +239,7 @@ class HeatLane(Lane):
     def _cell_hit(
         self, frame: Frame, layout: HeatLayout, edges: Ints, row: int, engine: EngineRows, opens: str
     ) -> Hit:
-        values, series = self._values(frame, edges, layout)
+        values, series = self._with_engines(self.occupancy.per_unit(edges, frame.state.statistic), layout)
         statistic = "mean" if self.occupancy.is_model else frame.state.statistic
         of, lines = f" of {self._gpu.slots_per_cu}" if self._gpu.slots_per_cu else "", []
         for each in dict.fromkeys([row, int(layout.partners[row])]):

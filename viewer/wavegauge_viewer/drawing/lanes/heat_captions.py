@@ -74,12 +74,15 @@ def lost_stretches(trace: Trace, device: int) -> dict[int, SpanRow]:
 
 
 def paint_header(
-    painter: QPainter, frame: Frame, box: QRectF, occupancy: Occupancy, full: float, text: str
+    painter: QPainter, frame: Frame, box: QRectF, occupancy: Occupancy, scale: str, text: str
 ) -> None:
+    """Paints the caption, and a colour bar unless `scale`, the label of its top, is empty."""
     theme, middle = frame.theme, box.center().y()
     painter.fillRect(box, colour(theme.surface))
     statistic = "mean" if occupancy.is_model else frame.state.statistic
-    left = paint_colour_bar(painter, frame, box.right() - 6, middle, f"{statistic} waves", f"{full:g}")
+    left = box.right() - 6
+    if scale:
+        left = paint_colour_bar(painter, frame, left, middle, f"{statistic} waves", scale)
     if frame.state.colour_by == "lifetime" and frame.state.open_units:
         longest = frame.clock.rough(frame.runs.longest_life_ticks)
         left = paint_colour_bar(painter, frame, left - 20, middle, "wave lifetime", longest)

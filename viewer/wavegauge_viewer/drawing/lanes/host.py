@@ -28,6 +28,12 @@ class HostLanes:
             for table in (find_steps(self._trace), self._ranges, self._trace.host_calls)
         )
 
+    @property
+    def _steps_repeat_dispatches(self) -> bool:
+        """Whether each inferred step is one dispatch, so that their lane would say nothing new."""
+        steps = find_steps(self._trace)
+        return steps.basis[0] != "named" and len(steps) >= len(self._trace.dispatches) - 1
+
     def _by_device(self, process: Ints) -> dict[int, Ints]:
         if len(ranks_of(self._trace)) == 1:
             return {MISSING: np.arange(len(process))} if len(process) else {}
@@ -43,7 +49,7 @@ class HostLanes:
 
     def of(self, device: int | None) -> Iterator[Lane]:
         trace, run, key = self._trace, self._run, MISSING if device is None else device
-        if key in self._steps:
+        if key in self._steps and not self._steps_repeat_dispatches:
             yield step_lane(trace, run, device, self._steps[key], self._whose(key))
         for whose, items in self._by_rank(self._items, self._ranges.process, key):
             if len(items := items[~self._ranges.is_step[items]]):

@@ -36,7 +36,7 @@ class NoticeLane(Lane):
         self.lines = lines
 
     def natural_height_px(self, state: ViewState) -> int:
-        return len(self.lines) * _LINE_PX + 6
+        return len(self.lines) * _LINE_PX + 4
 
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         painter.fillRect(box, colour(frame.theme.surface))

@@ -7,8 +7,7 @@ from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
 from wavegauge.analysis.ledger.timeline import BANDS
-from wavegauge.arrays import MISSING, Floats, Ints, pick
-from wavegauge.index.occupancy import Occupancy
+from wavegauge.arrays import MISSING, Floats, Ints
 from wavegauge.text.wording import VISIBLE_SHARE, spaced
 from wavegauge_viewer.drawing.lanes.base import (
     GUTTER_PX,
@@ -17,27 +16,24 @@ from wavegauge_viewer.drawing.lanes.base import (
     Lane,
     dispatches_under,
     paint_unknown_stretches,
-    runs_of,
 )
 from wavegauge_viewer.drawing.lanes.counters import describe, paint_overlay
-from wavegauge_viewer.drawing.lanes.sampled import describe_samples, has_band, paint_band
+from wavegauge_viewer.drawing.lanes.sampled import band_peak, describe_samples, has_band, paint_band
+from wavegauge_viewer.drawing.lanes.scales import (
+    ceilings_of,
+    drawn_ceilings,
+    fitted_scale,
+    full_scale,
+    scale_label,
+)
 from wavegauge_viewer.drawing.qt import colour, draw_pixels, draw_small
 from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Selection, ViewState
-from wavegauge_viewer.view.theme import Pixels
+from wavegauge_viewer.view.theme import MINOR_TINTS, Pixels
 
 _TOP_PX = 7
 # From the bottom. What was out of reach lies on top, above the ceiling's line.
 _CAUSES = ("uneven_workgroup", "launch_rate", "tail", "other_kernels", "unexplained", "grid", "ceiling")
-
-
-def full_scale(document: Document, device: int, occupancy: Occupancy, *, one_unit: bool) -> float:
-    """Gives a unit's wave slots, or where those are unknown the most waves that it ever held."""
-    if slots := document.trace.devices[device].slots_per_cu:
-        return float(slots)
-    whole = np.array(document.trace.span_ticks) + np.array([0, 1])
-    most = occupancy.per_unit(whole, "peak").max() if one_unit else occupancy.extremes(whole)[1, 0]
-    return max(float(np.ceil(most)), 1.0)
 
 
 class OccupancyLane(Lane):
@@ -47,7 +43,9 @@ class OccupancyLane(Lane):
         self._parts = self._index.parts
         gpu = document.trace.devices[device]
         has_no_cus = self._parts[0].units.cu[0] == MISSING and not gpu.cus
-        only_totals = has_no_cus and not document.trace.samples.flags.any() and not self._index.sampled
+        only_totals = self._only_totals = (
+            has_no_cus and not document.trace.samples.flags.any() and not self._index.sampled
+        )
         self._what = "waves on the GPU" if only_totals else f"waves per {gpu.unit}"
         self._full = full_scale(document, device, self._parts[0], one_unit=False)
         if only_totals and gpu.slots_per_cu:
@@ -64,8 +62,11 @@ class OccupancyLane(Lane):
     def natural_height_px(self, state: ViewState) -> int:
         return 56
 
+    def wanted_height_px(self, state: ViewState) -> int:
+        return 140
+
     def grown_height_px(self, state: ViewState, room_px: int) -> int:
-        return min(room_px, 220)
+        return min(room_px, 200)
 
     def _layers(self, frame: Frame, edges: Ints) -> Floats:
         """Gives mean waves per CU as [column, colour]."""
@@ -89,18 +90,38 @@ class OccupancyLane(Lane):
         if self._has_overlay(frame):
             self._document.counter_track(self._device, frame.state.counter_overlay)
 
+    def _in_view(self, frame: Frame) -> Floats:
+        return frame.shared((self, "extremes"), lambda: self._extremes(frame.edges))
+
+    def scale(self, frame: Frame) -> tuple[float, float]:
+        # Causes account for every slot, so they need them all.
+        if frame.state.full_range or frame.state.show_causes or self._only_totals:
+            return self._full, self._full
+        peak = float(self._in_view(frame)[1].max())
+        if self.has_band and self._index.sampled:
+            peak = max(peak, band_peak(frame, self._index.sampled))
+        return fitted_scale(frame, self._device, peak, self._full), self._full
+
+    def _tinted(self, frame: Frame, layers: Floats) -> Floats:
+        """Parts the last layer, of minor kernels, by the tint of the dispatch in each column."""
+        tints = frame.runs.colouring(frame.state.colour_by).tints[self.run]
+        under = [tints[rows] for rows in dispatches_under(frame, self._device)]
+        tint = np.max([np.zeros(len(layers), np.int8), *under], axis=0)
+        return np.hstack([layers[:, :-1], layers[:, -1:] * (tint[:, None] == np.arange(len(MINOR_TINTS)))])
+
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
-        area, edges, theme = self._area(box), frame.edges, frame.theme
-        layers, colours = self._layers(frame, edges), frame.runs.colouring(frame.state.colour_by).colours
+        area, edges, theme, top = self._area(box), frame.edges, frame.theme, frame.tops[self.key]
+        layers = self._tinted(frame, self._layers(frame, edges))
+        colours = frame.runs.colouring(frame.state.colour_by).colours
         causes = self._causes(frame, edges, layers.sum(axis=1))
-        extremes = self._extremes(edges) / self._full if causes is None and not self.has_band else None
+        extremes = self._in_view(frame) / top if causes is None and not self.has_band else None
         if causes is not None:
             layers = np.hstack([layers, causes])
-            colours = np.append(colours, np.array([theme.empty(name) for name in _CAUSES], np.uint32))
+            colours = np.append(colours, np.array([theme.shares[name] for name in _CAUSES], np.uint32))
         hatched = (self._index.modelled.under(edges) >= 0)[frame.columns]
-        pixels = frame.stacked_areas(area, self._device, layers / self._full, colours, hatched, extremes)
+        pixels = frame.stacked_areas(area, self._device, layers / top, colours, hatched, extremes)
         if self.has_band and self._index.sampled:
-            paint_band(frame, self._index.sampled, self._full, pixels)
+            paint_band(frame, self._index.sampled, top, pixels)
         self._mark_ceiling(frame, pixels)
         draw_pixels(painter, area, pixels)
         paint_unknown_stretches(painter, frame, area, self._index.unknown, "no figure")
@@ -113,24 +134,12 @@ class OccupancyLane(Lane):
     def _extremes(self, edges: Ints) -> Floats:
         return np.asarray(np.max([part.extremes(edges) for part in self._parts], axis=0))
 
-    def _ceilings(self, rows: Ints) -> Ints:
-        document = self._document
-        if not len(document.trace.dispatches):
-            return np.full(rows.shape, MISSING)
-        if document.analysis:
-            return pick(document.analysis.ledger.ceiling_waves_per_cu, rows)
-        return np.where(document.ceilings.known[rows], pick(document.ceilings.waves_per_cu, rows), MISSING)
-
     def _mark_ceiling(self, frame: Frame, pixels: Pixels) -> None:
         height, thickness = len(pixels), max(1, round(frame.scale))
         dash = np.arange(pixels.shape[1]) // max(1, round(5 * frame.scale)) % 2 == 0
-        for rows in dispatches_under(frame, self._device):
-            ceiling = self._ceilings(rows)[frame.columns]
-            firsts, lasts = runs_of(ceiling)
-            # Over bars too thin to carry a dash, it would be only noise.
-            is_wide = np.repeat(lasts - firsts >= 8 * frame.scale, lasts - firsts)
-            x = np.flatnonzero(is_wide & (ceiling > 0) & dash)
-            above = np.rint(ceiling[x] / self._full * height).astype(int)
+        for ceiling in drawn_ceilings(frame, self._device):
+            x = np.flatnonzero((ceiling > 0) & dash)
+            above = np.rint(ceiling[x] / frame.tops[self.key] * height).astype(int)
             y = np.clip(height - above, 0, max(height - thickness, 0))
             for offset in range(min(thickness, height)):
                 pixels[y + offset, x] = frame.theme.text
@@ -141,7 +150,7 @@ class OccupancyLane(Lane):
     def paint_fixed(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         super().paint_fixed(painter, frame, box)
         painter.fillRect(box, colour(frame.theme.background))
-        area, theme = self._area(box), frame.theme
+        area, theme, top = self._area(box), frame.theme, frame.tops[self.key]
         if box.height() < 50:
             return
         ink = theme.warning if "modelled" in self.basis else theme.muted
@@ -149,7 +158,7 @@ class OccupancyLane(Lane):
         for share in (1, 0.5, 0) if box.height() > 90 else (1, 0):
             y = area.bottom() - share * area.height()
             painter.fillRect(QRectF(GUTTER_PX - 4, y - (not share), 4, 1), colour(theme.muted))
-            label = f"{share * self._full:g}"
+            label = scale_label(top, self._full) if share == 1 else f"{share * top:g}"
             draw_small(painter, GUTTER_PX - 7, min(y, area.bottom() - 5), label, theme.muted, align=1)
 
     def hit(self, frame: Frame, box: QRect, x_px: float, y_px: float) -> Hit | None:
@@ -165,7 +174,11 @@ class OccupancyLane(Lane):
         lines += [f"lowest {low:.2f}, peak {peak:.2f}"] if low != peak else []
         lines += describe_samples(self._index.sampled, edges, self.unit) if self._index.sampled else []
         lines += [f"{names[i]}: {layers[i]:.2f}" for i in np.argsort(-layers)[:5] if layers[i] > 0]
-        lines += [f"ceiling {waves}" for waves in self._ceilings(np.array(running[-1:], int)) if waves > 0]
+        lines += [
+            f"ceiling {waves}"
+            for waves in ceilings_of(self._document, np.array(running[-1:], int))
+            if waves > 0
+        ]
         if (causes := self._causes(frame, edges, np.array([layers.sum()]))) is not None:
             empty = zip(_CAUSES, causes[0], strict=True)
             lines += [f"empty, {spaced(name)}: {n:.2f}" for name, n in empty if n >= VISIBLE_SHARE]

@@ -1,6 +1,5 @@
 """The lanes that show a table's rows as bars."""
 
-import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -17,9 +16,9 @@ from wavegauge_viewer.drawing.lanes.bars import BarLane, Look
 from wavegauge_viewer.drawing.lanes.base import Frame, Lane
 from wavegauge_viewer.drawing.lanes.notes import NoticeLane
 from wavegauge_viewer.view.document import Document
-from wavegauge_viewer.view.host_ranges import host_ranges
+from wavegauge_viewer.view.host_ranges import MARKER, host_ranges
 from wavegauge_viewer.view.state import LaneKind
-from wavegauge_viewer.view.theme import CATEGORIES, GAP_CAUSES, OTHER, Pixels, mix
+from wavegauge_viewer.view.theme import GAP_CAUSES, UNKNOWN, Pixels, mix
 
 _OWN_LANE_THREADS = 3
 _OWN_LANE_QUEUES = 8
@@ -111,7 +110,7 @@ def _call_colours(frame: Frame, rows: Ints) -> Pixels:
     """Colours a launch as its kernel, and a call that makes gaps as that cause."""
     document, theme = frame.document, frame.theme
     tints = _call_tints(document.trace.host_calls.name)[document.trace.host_calls.name.codes[rows]]
-    colours = np.where(tints == 0, theme.neutral, mix(tints, theme.neutral, 0.55))
+    colours = np.where(tints == 0, theme.neutral, tints)
     launched = document.first_dispatch_of_call[rows]
     if frame.highlighted is not None:
         colours = mix(colours, theme.background, 0.7)
@@ -124,15 +123,9 @@ def _call_tints(names: Labels) -> Pixels:
     return np.array([GAP_CAUSES.get(cause, 0) for cause in causes], np.uint32)
 
 
-@lru_cache(maxsize=4)
-def _marker_tints(names: Labels) -> Pixels:
-    codes = [zlib.crc32(name.encode()) % len(CATEGORIES) for name in names.names]
-    return np.array(CATEGORIES, np.uint32)[codes]
-
-
 def _marker_colours(frame: Frame, rows: Ints) -> Pixels:
     names = frame.document.trace.markers.name
-    colours = mix(_marker_tints(names)[names.codes[rows]], frame.theme.neutral, 0.75)
+    colours = frame.theme.stack(MARKER, names.codes[rows] % 3 * 0.12)
     if frame.highlighted is None:
         return colours
     ranges = host_ranges(frame.document.trace)
@@ -142,8 +135,8 @@ def _marker_colours(frame: Frame, rows: Ints) -> Pixels:
 def _step_colours(frame: Frame, rows: Ints) -> Pixels:
     theme = frame.theme
     is_unusual = np.isin(rows, list(frame.document.unusual_steps))
-    inks = np.where(is_unusual, GAP_CAUSES["host_late"], theme.accent)
-    colours = mix(inks, theme.background, np.where(is_unusual, 0.3, np.where(rows % 2, 0.55, 0.68)))
+    usual = mix(theme.line, theme.neutral, rows % 2 * 0.3)
+    colours = np.where(is_unusual, np.uint32(theme.warning), usual)
     return colours if frame.highlighted is None else frame.faded(colours, frame.highlighted.steps[rows])
 
 
@@ -156,12 +149,12 @@ def _step_label(frame: Frame, row: int) -> str:
 
 def _event_colours(frame: Frame, rows: Ints) -> Pixels:
     kinds = frame.document.trace.events.kind
-    colours = [GAP_CAUSES.get(_CAUSE_OF_EVENT.get(kind, kind), OTHER) for kind in kinds.names]
+    colours = [GAP_CAUSES.get(_CAUSE_OF_EVENT.get(kind, kind), UNKNOWN) for kind in kinds.names]
     return np.array(colours, np.uint32)[kinds.codes[rows]]
 
 
 def _gap_colours(frame: Frame, rows: Ints) -> Pixels:
-    return np.array([frame.theme.idle(name) for name in CAUSES], np.uint32)[frame.document.gaps.cause[rows]]
+    return np.array([GAP_CAUSES[name] for name in CAUSES], np.uint32)[frame.document.gaps.cause[rows]]
 
 
 def _gap_label(frame: Frame, row: int) -> str:
@@ -174,7 +167,9 @@ def _event_label(frame: Frame, row: int) -> str:
     return events.name[row] or events.kind[row]
 
 
-_DISPATCHES = Look("dispatches", dispatch_colours, lambda frame, row: frame.document.short_name(row))
+_DISPATCHES = Look(
+    "dispatches", dispatch_colours, lambda frame, row: frame.document.short_name(row), keeps_end=True
+)
 _CALLS = Look("host_calls", _call_colours, lambda frame, row: frame.document.trace.host_calls.name[row])
 _MARKERS = Look("markers", _marker_colours, lambda frame, row: frame.document.trace.markers.name[row])
 _STEPS = Look("steps", _step_colours, _step_label)

@@ -14,7 +14,7 @@ from wavegauge_viewer.drawing.lanes.base import GUTTER_PX, Frame, Hit, Lane, dis
 from wavegauge_viewer.drawing.qt import colour, draw_pixels, draw_small
 from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Selection, ViewState
-from wavegauge_viewer.view.theme import Pixels
+from wavegauge_viewer.view.theme import MEASURE, Pixels
 
 _THROUGHPUTS = {
     "memory_percent": ("Memory", "of the peak throughput of device memory"),
@@ -24,7 +24,8 @@ _BAND = ("emptiest_cu_waves", "fullest_cu_waves")
 
 
 def _means(frame: Frame, track: SampleTrack, name: str) -> Floats:
-    return track.means(name, frame.shared(track, lambda: track.windows(frame.edges)))
+    windows = frame.shared(track, lambda: track.windows(frame.edges))
+    return frame.shared((track, name), lambda: track.means(name, windows))
 
 
 def has_band(track: SampleTrack | None) -> bool:
@@ -35,6 +36,10 @@ def paint_band(frame: Frame, track: SampleTrack, full: float, pixels: Pixels) ->
     """Marks the range from the emptiest CU to the fullest."""
     lows, highs = (_means(frame, track, name) / full for name in _BAND)
     raster.band(lows, highs, frame.columns, frame.theme.text, max(1, round(frame.scale)), pixels)
+
+
+def band_peak(frame: Frame, track: SampleTrack) -> float:
+    return float(np.nan_to_num(_means(frame, track, _BAND[1])).max())
 
 
 def describe_samples(track: SampleTrack, edges: Ints, unit: str) -> list[str]:
@@ -64,6 +69,9 @@ class ThroughputLane(Lane):
     def natural_height_px(self, state: ViewState) -> int:
         return 44
 
+    def wanted_height_px(self, state: ViewState) -> int:
+        return 54
+
     def grown_height_px(self, state: ViewState, room_px: int) -> int:
         return min(room_px, 90)
 
@@ -75,7 +83,7 @@ class ThroughputLane(Lane):
         area, values = self._area(box), _means(frame, self._track, self._name)
         # Idle hardware reads a little over 0, which would draw as a line.
         shares = np.where(values >= 0.5, values / 100, 0)[:, None]
-        colours, plain = np.array([frame.theme.muted], np.uint32), np.zeros(len(frame.columns), np.bool_)
+        colours, plain = np.array([MEASURE], np.uint32), np.zeros(len(frame.columns), np.bool_)
         pixels = frame.stacked_areas(area, self._device, shares, colours, plain)
         pixels[:, np.isnan(values)[frame.columns]] = frame.theme.surface
         draw_pixels(painter, area, pixels)

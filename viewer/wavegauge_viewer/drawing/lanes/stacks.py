@@ -20,7 +20,7 @@ from wavegauge_viewer.view.theme import THEMES, Pixels, ink_on
 
 _ROW_PX = 14
 _THIN_PX = 3
-_LEAST_ROWS = 7
+_LEAST_ROWS = 3
 _USUAL_ROWS = 16
 _MOST_LABELS = 110
 
@@ -170,5 +170,5 @@ _label = lru_cache(maxsize=4096)(short_label)
 
 @lru_cache(maxsize=4)
 def _palette(ranges: HostRanges, theme: str) -> Pixels:
-    shades = [zlib.crc32(name.encode(errors="replace")) % 4 * 0.05 for name in ranges.names]
+    shades = [zlib.crc32(name.encode(errors="replace")) % 4 * 0.04 for name in ranges.names]
     return THEMES[theme].stack(ranges.roles, shades)

@@ -41,6 +41,9 @@ class StatesLane(Lane):
     def natural_height_px(self, state: ViewState) -> int:
         return 72
 
+    def wanted_height_px(self, state: ViewState) -> int:
+        return 100
+
     def prepare(self, frame: Frame) -> None:
         self._levels.means(frame.edges)
         self._marks(frame.marked_code)
