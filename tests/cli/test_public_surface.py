@@ -37,7 +37,7 @@ FUNCTIONS = {
     },
     wavegauge_viewer: {
         "report": "trace path * title notes view keep_private",
-        "shot": "trace path * view time_range dispatch kernel step rank traced keep_private "
+        "shot": "trace path * view time_range dispatch kernel step rank traced whole full_range keep_private "
         "lanes cus counters overlay "
         "metrics_file colour_by statistic time_unit causes squeeze_idle theme title size scale",
     },
@@ -63,7 +63,8 @@ FLAGS = {
     "--output --preset --counters --kernel --gpu --rocprofv3 --rocm-version --dry-run "
     "--probe-header",
     "convert": "--output --range --keep-private",
-    "shot": "--output --view --range --dispatch --kernel --step --rank --traced --keep-private "
+    "shot": "--output --view --range --dispatch --kernel --step --rank --traced --whole --full-range "
+    "--keep-private "
     "--lanes --cu --counter --overlay "
     "--metrics --causes --squeeze-idle --colour-by --color-by --statistic --time-unit "
     f"--theme --title --size --scale {CORRECTIONS}",

@@ -135,6 +135,7 @@ def test_counters_follow_the_selection_and_become_lanes(new_window):
     reference = json.loads(data("hardware/reference_metrics.json").read_text())["workloads"]
     name = "Shader Engine Utilization"
     expected = reference["ipblocks_SPI/MI300A_A1"]["spi_utilization_6.1"][name]
+    driver.press("Shift+C")
     panel = driver.panel("Counters")
     row = cells(panel, "Name").index(name)
     assert cells(panel, "Mean")[row] == f"{expected['avg']:.4g}"

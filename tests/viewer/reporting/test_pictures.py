@@ -32,7 +32,10 @@ def drawn(trace, kind, width_px=100, **state):
     """The pixels of one lane, on an axis that wide."""
     image = QImage(160 + width_px, 700, QImage.Format.Format_RGB32)
     layout = LaneLayout(
-        LaneSet(AlignedRuns([document_of(trace)])), ViewState(**state), QRect(0, 0, image.width(), 700), 1
+        LaneSet(AlignedRuns([document_of(trace)])),
+        ViewState(full_range=True, fold_models=False, **state),
+        QRect(0, 0, image.width(), 700),
+        1,
     )
     with QPainter(image) as painter:
         layout.paint(painter)
@@ -114,7 +117,7 @@ def test_samples_hold_until_the_next():
 
 
 def test_a_picture_has_title_units_legend_and_colour_bar_and_keeps_names_as_text(tmp_path):
-    found = svg_texts(two_kernels(), tmp_path, title=MARKUP)
+    found = svg_texts(two_kernels(), tmp_path, title=MARKUP, full_range=True)
     assert {MARKUP, "gemm", "waves per CU", "measured", "mean waves", "32", "2 us", "host late"} <= set(found)
 
 

@@ -32,7 +32,7 @@ from wavegauge_viewer.reporting.page import Name, Page, Prose, Quote, Section, T
 from wavegauge_viewer.reporting.privacy import public_text
 from wavegauge_viewer.view.document import document_of
 from wavegauge_viewer.view.state import Bookmark, ViewState
-from wavegauge_viewer.view.theme import REPORT_SHARES, THEMES, css
+from wavegauge_viewer.view.theme import GAP_CAUSES, REPORT_SHARES, THEMES, css
 
 pytestmark = pytest.mark.usefixtures("qapp")
 
@@ -200,9 +200,9 @@ def test_a_finding_shows_only_its_own_gpu():
 
 def test_pictures_have_the_colour_of_their_cause(page):
     tail = pictures(page(load(data("h100/tail"))).all("article")[0])[0]
-    assert (tail == THEMES["light"].empty("tail")).mean() > 0.03
+    assert (tail == THEMES["light"].shares["tail"]).mean() > 0.03
     gap = pictures(page(two_kernels()).all("article")[0])[0]
-    assert (gap == THEMES["light"].idle("unknown")).mean() > 0.03
+    assert (gap == GAP_CAUSES["unknown"]).mean() > 0.03
 
 
 def test_the_palette_keeps_a_picture_true():

@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent, QGuiApplication, QImage
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QInputDialog
+from PySide6.QtWidgets import QInputDialog, QToolButton
 
 import wavegauge
 from small_traces import two_kernels
@@ -62,7 +62,14 @@ def test_drop_reload_and_recent_files(new_window, small_path):
 def test_an_example_opens_from_the_start_page_by_keyboard(new_window):
     driver = new_window()
     driver.press("Tab", "Tab", "Tab", "Return")
-    assert driver.window.windowTitle().startswith("two_queues")
+    assert driver.window.windowTitle().startswith("gpt2_train")
+    assert "side of 50,257" in driver.panel("Findings").text.toPlainText()
+    toolbar = driver.window.menus.toolbar
+    (button,) = (each for each in toolbar.findChildren(QToolButton) if "per-wave" in each.text())
+    QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+    driver.settle()
+    assert driver.window.windowTitle().startswith("matmul_reduce")
+    assert not button.isVisible()
 
 
 def test_a_folder_of_unrelated_runs_asks_which(new_window, monkeypatch):

@@ -53,7 +53,7 @@ def test_every_capture_survives_a_restless_user(new_window, case):
 def test_all_304_cus_fit_on_a_small_laptop(new_window):
     driver = new_window((1366, 715)).open(data("dispatch/kineto/amd_mi300x_qwen"))
     # With the flame chart open, the heat map scrolls.
-    driver.session.change(hidden_kinds=driver.state.hidden_kinds | {"steps", "stacks"})
+    driver.session.change(hidden_kinds=driver.state.hidden_kinds | {"steps", "stacks"}, fold_models=False)
     driver.settle()
     box, x = driver.placed("cus").box, driver.point("cus", 5000).x()
     lines = (driver.hover(QPoint(x, y)) for y in range(box.top(), box.bottom() + 1))

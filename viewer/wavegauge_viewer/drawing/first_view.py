@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 from msgspec.structs import replace
 
+from wavegauge.analysis.counters.metrics import has_counters
 from wavegauge.arrays import Ints
 from wavegauge.hardware.capture_commands import is_sampled
 from wavegauge.index.traced_waves import traced_dispatch, traced_waves
@@ -19,16 +20,18 @@ _INSTRUCTIONS_IN_VIEW = 30
 _WAVES_IN_VIEW = 1.5
 _LEAST_COVER = 0.3
 _COLUMNS = 200
-_WHOLE_SHARE = 0.7
+_WHOLE_SHARE = 0.5
 """Where kernels span this much of the trace, all of it is shown."""
 _KEPT_SHARE = 0.8
 """Of the time in which kernels run, what a first view must still show."""
-_CUT_BELOW, _SQUEEZE_BELOW = 0.4, 0.2
+_CUT_BELOW, _SQUEEZE_BELOW = 0.4, 0.3
 """Shares of a view's columns with a kernel in them."""
+_LEAST_BUSY_SHARE = 0.02
 _COUNTER_LANES = 4
 _TELLING_METRICS = (
     *("L2-Fabric Read BW", "L2-Fabric Write BW", "VALU Utilization", "MFMA Utilization"),
     *("Dependency Wait Share", "L2 Cache Hit Rate"),
+    *("Compute (SM) Throughput", "Memory Throughput", "SM [%]", "Memory [%]", "Achieved Occupancy"),
 )
 
 
@@ -98,7 +101,10 @@ def first_view(lane_set: LaneSet, state: ViewState) -> ViewState:
     shown = runs.framing((float(starts[0]), float(ends[-1])), 0.02)
     if shown[1] - shown[0] >= _WHOLE_SHARE * (runs.whole[1] - runs.whole[0]):
         shown = runs.whole
-    if _filled(starts, ends) < _SQUEEZE_BELOW:
+    is_sparse = (ends - starts).sum() < _LEAST_BUSY_SHARE * (ends[-1] - starts[0]) and len(
+        starts
+    ) < 5 * _COLUMNS
+    if is_sparse or _filled(starts, ends) < _SQUEEZE_BELOW:
         # Squeezing makes room for the outliers too.
         return replace(state, squeeze_idle=True)
     return replace(state, range_ticks=None if shown == runs.whole else shown)
@@ -124,8 +130,8 @@ def _without_outliers(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 
 
 def _first_counters(document: Document) -> tuple[str, ...]:
-    """Chooses lanes for a counter run: the metrics that say what bounds a kernel, or else its counters."""
-    if not len(document.trace.counters) or len(document.trace.waves) or is_sampled(document.trace):
+    """Chooses lanes for a counter run: the metrics that say what bounds a kernel, or else any."""
+    if not has_counters(document.trace) or len(document.trace.waves) or is_sampled(document.trace):
         return ()
 
     def with_values(names: Iterable[str]) -> tuple[str, ...]:
@@ -133,4 +139,9 @@ def _first_counters(document: Document) -> tuple[str, ...]:
         counted = (name for name in known if (document.counters.values(name).values > 0).any())
         return tuple(islice(counted, _COUNTER_LANES))
 
-    return with_values(_TELLING_METRICS) or with_values(document.counters.counter_names)
+    counters = document.counters
+    return (
+        with_values(_TELLING_METRICS)
+        or with_values(counters.metric_names)
+        or with_values(counters.counter_names)
+    )

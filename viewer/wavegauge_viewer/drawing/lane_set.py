@@ -34,6 +34,8 @@ _GROWTH: tuple[tuple[LaneKind, float | None], ...] = (
     ("cus", 1),
     ("occupancy", 1),
     ("throughput", 1),
+    ("queues", 1),
+    ("stacks", 1),
 )
 """Who gets spare room in turn: up to its wanted height, or else this share of what is left."""
 

@@ -13,6 +13,8 @@ from wavegauge_viewer.session.session import Scope, Session
 from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Selection
 
+_ROOMY_PX = 320
+
 
 @dataclass(frozen=True)
 class FindingEntry:
@@ -67,6 +69,7 @@ class FindingsPanel(Panel[list[FindingEntry]]):
 
     def _tell(self, row: int, *, with_details: bool = False) -> None:
         entry = self.entries[row] if row >= 0 else FindingEntry("", ())
+        with_details |= self.height() >= _ROOMY_PX
         lines = "".join(
             f"<tr><td style='padding-right:10px'><b>{label}</b></td><td>{marked_up(text)}</td></tr>"
             for label, text in (*entry.lines, *(entry.details if with_details else ()))

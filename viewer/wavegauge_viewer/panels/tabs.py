@@ -69,6 +69,8 @@ class Tabs(QTabWidget):
             self._sort_out()
             if names != before or not self.isTabVisible(shown):
                 self.setCurrentIndex(next(index for index in range(self.count()) if self.isTabVisible(index)))
+                if not runs.has_timeline and self.panels[CountersPanel.title].applies_to(runs.documents[0]):
+                    self.setCurrentWidget(self.panels[CountersPanel.title])
 
     def _on_changed(self, before: ViewState) -> None:
         session = self._session

@@ -14,7 +14,8 @@ from wavegauge.arrays import Ints, overlapping
 from wavegauge.errors import WavegaugeError
 from wavegauge.export.outputs import whole_output
 from wavegauge.model import Trace
-from wavegauge.model.focus import dispatches_with_id, focus_on
+from wavegauge.model.focus import dispatches_with_id, focus_on, only_rank
+from wavegauge.model.ranges import parse_range
 from wavegauge.model.steps import find_steps
 from wavegauge.text.kernel_names import matching_kernels
 from wavegauge_viewer.drawing.charts import ChannelMap, Chart, StallBars

@@ -188,7 +188,7 @@ def describe_runs(documents: Sequence[Document]) -> Description:
     for trace in traces:
         held = f"{capitalised(', '.join(contents(trace)))}."
         description.paragraphs.append(f"`{trace.name}`: {held}" if several else held)
-        if len(trace.devices) > 1 and trace.has_times:
+        if len(trace.devices) > 1 and trace.has_times and len(trace.dispatches):
             description.paragraphs.append("Each GPU has one row. Click its name to open or close its lanes.")
         if not trace.has_times:
             description.paragraphs += [item.text for item in trace.diagnostics[:3]]

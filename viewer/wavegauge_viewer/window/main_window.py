@@ -156,11 +156,12 @@ class MainWindow(QMainWindow):
     def _fit_tabs(self) -> None:
         """Gives the panels the user's height, or more if one needs it or the lanes leave room."""
         panel, splitter = self.tabs.currentWidget(), self._down
-        wanted_px = min(panel.wanted_height_px if isinstance(panel, Panel) else 0, self.height() * 9 // 20)
-        tabs_px = max(self._tabs_px, wanted_px) if self.session.has_timeline else self.height() - 140
+        most_px = self.height() * 9 // 20
+        wanted_px = min(panel.wanted_height_px if isinstance(panel, Panel) else 0, most_px)
+        tabs_px = max(self._tabs_px, wanted_px) if self.session.has_timeline else self.height() * 2 // 3
         if self.session.has_timeline and not self._is_split_by_hand:
             room_px = self.height() - _BARS_PX - self.overview.height()
-            tabs_px = max(tabs_px, room_px - self.canvas.wanted_height_px)
+            tabs_px = max(tabs_px, min(room_px - self.canvas.wanted_height_px, most_px))
         splitter.setSizes([max(self.height() - _BARS_PX - tabs_px, 1), tabs_px])
 
     def _on_tabs_resized(self) -> None:

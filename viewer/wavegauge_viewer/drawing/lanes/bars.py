@@ -113,6 +113,9 @@ class BarLane(Lane):
         is_roomy = self.kind == "queues" and len(self.rows) <= _FULL_SIZE_ROWS
         return self.natural_height_px(state) + (_QUEUE_EXTRA_PX if is_roomy else 0)
 
+    def grown_height_px(self, state: ViewState, room_px: int) -> int:
+        return min(room_px, 2 * self.wanted_height_px(state) - self.natural_height_px(state))
+
     def prepare(self, frame: Frame) -> None:
         for row in self.rows:
             row.coverage(frame.edges)

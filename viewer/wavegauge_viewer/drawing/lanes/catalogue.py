@@ -18,6 +18,7 @@ from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.words import dotted, gpu_name, loss_warning
 
 _UNFOLDED_GPUS = 2
+_NO_RECORDS = "This capture holds no dispatches. Capture it again with kernel tracing on."
 
 
 def lanes_of(runs: AlignedRuns) -> list[Lane]:
@@ -32,7 +33,8 @@ def _run_lanes(runs: AlignedRuns, run: int) -> Iterator[Lane]:
         gpu = gpu_name(trace.devices[0]) if len(trace.devices) == 1 else ""
         yield HeadingLane(run, None, dotted(runs.run_label(run), gpu, loss_warning(trace)))
     if not trace.has_times or trace.span_ticks[0] == trace.span_ticks[1]:
-        first = "This capture has no times, so it has no timeline."
+        has_work = len(trace.dispatches) or len(trace.code)
+        first = "This capture has no times, so it has no timeline." if has_work else _NO_RECORDS
         yield NoticeLane(
             run, None, "queues", "Timeline", first, *(item.text for item in trace.diagnostics[:3])
         )
@@ -78,6 +80,7 @@ def _occupancy_lanes(document: Document, run: int, device: int) -> Iterator[Lane
         lines = [why, how] if len(how) > len(why) else [f"{why} {how}"]
     else:
         lacking = "The dispatches lack their grid or workgroup size, so occupancy cannot be modelled either."
+        lacking = lacking if len(trace.dispatches) else _NO_RECORDS
         lines = [
             f"No occupancy in this trace. {measuring_advice(trace)}",
             unknown[0].text if unknown else lacking,

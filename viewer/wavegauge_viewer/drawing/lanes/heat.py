@@ -122,7 +122,9 @@ class HeatLane(Lane):
     def scale(self, frame: Frame) -> tuple[float, float]:
         if frame.state.full_range or self.is_folded(frame.state):
             return self._full, self._full
-        return fitted_scale(frame, self._device, float(self._in_view(frame).max()), self._full), self._full
+        # Far below its ceiling a map would have only dim colours. The occupancy lane shows that distance.
+        peak = float(self._in_view(frame).max())
+        return fitted_scale(frame, self._device, peak, self._full, reach=2 * peak), self._full
 
     def _with_engines(self, values: Floats, layout: HeatLayout) -> tuple[Floats, Ints]:
         """Adds folded engines to waves as [column, series], and gives the series of each of the rows."""

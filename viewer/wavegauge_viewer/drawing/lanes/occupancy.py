@@ -59,14 +59,26 @@ class OccupancyLane(Lane):
         )
         return " + ".join(dict.fromkeys(bases)) + (", at most" if self._index.at_most else "")
 
+    @cached_property
+    def _heights_px(self) -> tuple[int, int]:
+        """Wanted and most. The more the lane knows, the more room it gets."""
+        unknown, busy = ((row.ends - row.starts).sum() for row in (self._index.unknown, self._index.busy))
+        return (
+            (56, 72)
+            if unknown > 0.8 * busy
+            else (110, 180)
+            if self._parts[0].basis == "modelled"
+            else (140, 200)
+        )
+
     def natural_height_px(self, state: ViewState) -> int:
         return 56
 
     def wanted_height_px(self, state: ViewState) -> int:
-        return 140
+        return self._heights_px[0]
 
     def grown_height_px(self, state: ViewState, room_px: int) -> int:
-        return min(room_px, 200)
+        return min(room_px, self._heights_px[1])
 
     def _layers(self, frame: Frame, edges: Ints) -> Floats:
         """Gives mean waves per CU as [column, colour]."""

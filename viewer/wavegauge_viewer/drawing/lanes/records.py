@@ -136,7 +136,7 @@ def _step_colours(frame: Frame, rows: Ints) -> Pixels:
     theme = frame.theme
     is_unusual = np.isin(rows, list(frame.document.unusual_steps))
     usual = mix(theme.line, theme.neutral, rows % 2 * 0.3)
-    colours = np.where(is_unusual, np.uint32(theme.warning), usual)
+    colours = np.where(is_unusual, np.uint32(theme.muted), usual)
     return colours if frame.highlighted is None else frame.faded(colours, frame.highlighted.steps[rows])
 
 

@@ -22,9 +22,10 @@ def full_scale(document: Document, device: int, occupancy: Occupancy, *, one_uni
     return max(float(np.ceil(most)), 1.0)
 
 
-def fitted_scale(frame: Frame, device: int, peak: float, full: float) -> float:
-    """Gives the least round scale that holds what is drawn and the ceilings over it."""
-    needed = max([peak / _SAMPLING_NOISE, *(each.max() for each in drawn_ceilings(frame, device))])
+def fitted_scale(frame: Frame, device: int, peak: float, full: float, *, reach: float = np.inf) -> float:
+    """Gives the least round scale that holds what is drawn, and the ceilings over it up to `reach`."""
+    ceiling = max((each.max() for each in drawn_ceilings(frame, device)), default=0)
+    needed = max(peak / _SAMPLING_NOISE, min(ceiling, reach))
     return min([full, *(top for top in _TOPS if top >= needed > 0)])
 
 

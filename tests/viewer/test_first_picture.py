@@ -1,0 +1,168 @@
+"""What a capture opens on: its range, its scales, its ruler and its colours."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QRect
+
+import wavegauge
+from small_traces import two_kernels
+from support import data
+from wavegauge.model import Device, Dispatches, HostCalls, Trace, Waves
+from wavegauge.model.tidy import tidy
+from wavegauge_viewer.drawing.first_view import first_view
+from wavegauge_viewer.drawing.lane_set import LaneLayout, LaneSet
+from wavegauge_viewer.view import theme
+from wavegauge_viewer.view.aligned_runs import AlignedRuns
+from wavegauge_viewer.view.axis import DisplayClock, TimeAxis, Warp
+from wavegauge_viewer.view.document import document_of
+from wavegauge_viewer.view.state import ViewState
+from wavegauge_viewer.view.view_file import read_view, restore_view
+
+pytestmark = pytest.mark.usefixtures("qapp")
+
+
+def lanes_of(*traces):
+    return LaneSet(AlignedRuns([document_of(trace) for trace in traces]))
+
+
+def laid_out(lane_set, state):
+    return LaneLayout(lane_set, state, QRect(0, 0, 1200, 700), 1)
+
+
+def program(starts, length_ns, kernels="k"):
+    """Kernels within a host call that lasts from 0 to 1 ms."""
+    dispatches = Dispatches.build(start_ticks=starts, end_ticks=np.add(starts, length_ns), kernel=kernels)
+    calls = HostCalls.build(start_ticks=[0], end_ticks=[10**6], name="main")
+    return tidy(Trace(devices=(Device(),), dispatches=dispatches, host_calls=calls))
+
+
+def opened(trace):
+    return first_view(lanes_of(trace), ViewState())
+
+
+def test_it_opens_on_the_stretch_in_which_kernels_run():
+    stretch = np.arange(900_000, 910_000, 100)
+    assert opened(program(stretch, 100)).range_ticks == (899_800, 910_200)
+    assert opened(program([5, *stretch], 100)).range_ticks == (899_800, 910_200)
+    assert opened(program(np.arange(0, 10**6, 1000), 10)) == ViewState()
+
+
+def test_kernels_far_apart_are_squeezed_together_and_none_is_left_out():
+    state = opened(program([1000, 400_000, 900_000], 100))
+    assert (state.squeeze_idle, state.range_ticks) == (True, None)
+
+
+def test_a_counter_run_opens_with_lanes_of_what_it_measured():
+    state = opened(wavegauge.load(data("dispatch/rocprof-compute/vcopy_MI200_full")))
+    assert state.counter_lanes[:2] == ("L2-Fabric Read BW", "L2-Fabric Write BW")
+    assert "MFMA Utilization" not in state.counter_lanes  # A copy has none.
+
+
+def test_a_modelled_heat_map_starts_folded_unless_a_released_view_showed_it():
+    measured = two_kernels()
+    modelled = tidy(Trace(devices=measured.devices, dispatches=measured.dispatches.with_columns(launch=-1)))
+    released = restore_view(read_view('{"wavegauge_view_version": 1}'), document_of(modelled))
+
+    def is_folded(trace, state):
+        return next(lane for lane in lanes_of(trace).lanes(state) if lane.kind == "cus").is_folded(state)
+
+    assert is_folded(modelled, ViewState())
+    assert not is_folded(measured, ViewState())
+    assert not is_folded(modelled, released)
+    assert released.full_range
+
+
+def resident(*counts):
+    """One CU of 32 slots, with this many waves in each microsecond."""
+    starts = np.repeat(np.arange(len(counts)) * 1000, counts)
+    waves = Waves.build(start_ticks=starts, end_ticks=starts + 1000, cu=0, se=0)
+    return tidy(Trace(devices=(Device(slots_per_cu=32, cus=1),), waves=waves))
+
+
+def test_scales_fit_what_is_in_view_and_runs_share_them():
+    def tops(*traces, **state):
+        return list(laid_out(lanes_of(*traces), ViewState(**state)).tops.values())
+
+    assert tops(resident(4, 15), range_ticks=(0, 900)) == [4, 4]
+    assert tops(resident(4, 15)) == [16, 16]
+    assert tops(resident(4, 15), full_range=True) == [32, 32]
+    assert tops(resident(4, 4), resident(7, 7)) == [8] * 4
+
+
+def test_a_scale_holds_the_ceiling():
+    lane_set = lanes_of(wavegauge.load(data("states/mi300x_ck_bmm")))
+    assert set(laid_out(lane_set, first_view(lane_set, ViewState())).tops.values()) == {4}
+    # A small grid uses few slots, but could have had all 64.
+    occupancy, heat_map = laid_out(
+        lanes_of(wavegauge.load(data("h100/small_grid"))), ViewState()
+    ).tops.values()
+    assert occupancy == 64
+    assert heat_map <= 16
+
+
+@pytest.mark.parametrize(
+    ("clock", "shown", "origin", "first_mark"),
+    [
+        (DisplayClock("ns", None), (2_035_815_000, 2_035_905_000), "2.0358 s", (2_035_820_000, "+20 us")),
+        (DisplayClock("ns", None), (15_000, 105_000), "", (20_000, "20 us")),
+        (
+            DisplayClock("cycles", None),
+            (7_000_150, 7_001_050),
+            "7,000,000 cycles",
+            (7_000_200, "+200 cycles"),
+        ),
+    ],
+)
+def test_the_ruler_counts_from_a_stated_origin(clock, shown, origin, first_mark):
+    axis = TimeAxis(shown, 0, 1000, Warp.identity())
+    ticks, label = clock.marks(axis, 105)[0]
+    assert (clock.origin(axis)[1], (round(ticks), label)) == (origin, first_mark)
+
+
+def test_neighbouring_kernels_differ_in_colour_however_many_there_are():
+    names = [f"kernel_{number}" for number in range(60)] * 5
+    runs = lanes_of(program(np.arange(300) * 100, 90, names)).runs
+    colours = runs.colouring("kernel").of_dispatches[0][:-1]
+    assert (colours[1:] != colours[:-1]).all()
+    assert (colours[:60] == colours[60:120]).all()
+
+
+def oklab(rgb):
+    srgb = np.array([rgb >> 16 & 255, rgb >> 8 & 255, rgb & 255]) / 255
+    linear = np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+    cones = [[0.41222, 0.53633, 0.05145], [0.2119, 0.6807, 0.1074], [0.0883, 0.28172, 0.62998]]
+    axes = [[0.21045, 0.79362, -0.00407], [1.978, -2.42859, 0.45059], [0.0259, 0.78277, -0.80868]]
+    return axes @ np.cbrt(cones @ linear)
+
+
+@pytest.mark.parametrize("name", theme.THEMES)
+def test_no_colour_means_two_things(name):
+    own = theme.THEMES[name]
+    colours = [
+        *theme.CATEGORIES,
+        *theme.MINOR_TINTS,
+        *theme.GAP_CAUSES.values(),
+        *theme.STATE_COLOURS.values(),
+        *(rgb for _, rgb in theme.INSTRUCTION_KINDS.values()),
+        theme.ACTIVITIES["exposed communication"],
+        theme.MEASURE,
+        *own.shares.values(),
+        *own.stack_roles,
+        own.neutral,
+        own.background,
+    ]
+    # About 0.02 is just noticeable.
+    close = [
+        (f"{a:x}", f"{b:x}")
+        for a, b in combinations(colours, 2)
+        if np.linalg.norm(oklab(a) - oklab(b)) < 0.05
+    ]
+    close += [
+        f"{a:x}"
+        for a in colours
+        if a not in (theme.USED, own.background)
+        and min(np.linalg.norm(oklab(a) - oklab(int(b))) for b in own.heat[1::8]) < 0.04
+    ]
+    assert close == []
