@@ -71,6 +71,8 @@ class WhatIf:
         """Totals over the changed dispatches, as text. Waves count where the measurement has them."""
         unit = self.trace.devices[0].unit
         labels = ["Duration", "Waves", f"Mean waves per {unit}", "Ceiling", "Limiter"]
+        if self.sides["measured"].figures.waves.all():
+            labels[0] = "First wave to last"
         if len(self.dispatches) > 1:
             durations = f"Durations of {counted(int(self.chosen.sum()), 'dispatch')}"
             labels = ["First start to last end", durations, *labels[1:]]
@@ -172,11 +174,22 @@ def _compare(
         *notes,
     )
     simulated = result.trace
+    if len(rows) == 1 and len(waves):
+        simulated = _with_margins(simulated, measured.dispatches, as_measured)
     if period is not None:
         simulated = tracing.sampled(simulated, result.machine, parse_ticks(str(period), simulated))
     label = ", ".join(f"{key}={value}" for key, value in changes.given().items()) or "replayed"
     simulated = replace(tracing.finished(simulated, assumptions), name=f"{trace.name} ({label})")
     return WhatIf(simulated, changes.given(), assumptions, measured.dispatches, sides, chosen, error)
+
+
+def _with_margins(simulated: Trace, measured: Dispatches, of_waves: Figures) -> Trace:
+    """Keeps the time that one dispatch took before its first wave and after its last, as its bar does."""
+    before = np.maximum(of_waves.start_ticks - measured.start_ticks, 0)
+    after = np.maximum(measured.end_ticks - of_waves.end_ticks, 0)
+    starts, ends = tracing.dispatch_extents(simulated.dispatches, simulated.waves)
+    table = simulated.dispatches.with_columns(start_ticks=starts - before, end_ticks=ends + after)
+    return replace(simulated, dispatches=table)
 
 
 def _chosen(table: Dispatches, kernel: str | None) -> Bools:

@@ -65,3 +65,10 @@ def test_half_precision_types_and_cut_symbols():
 
 def test_a_name_that_is_not_mangled_after_all_stays():
     assert full_name("_Zero") == "_Zero"
+
+
+def test_kernels_that_differ_only_in_namespace_are_labelled_by_it():
+    scopes = ("fp8_ptp", "m_grouped_fp8", "fp8_acc")
+    names = [f"void lib::device_kernel<a::{scope}::Gemm>(a::{scope}::Gemm::Params)" for scope in scopes]
+    assert short_names(names) == tuple(f"device_kernel<{scope}>" for scope in scopes)
+    assert short_names(["forward::run(int)", "backward::run(int)"]) == ("run<forward>", "run<backward>")

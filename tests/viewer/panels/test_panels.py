@@ -130,6 +130,29 @@ def test_what_if_shows_the_simulation_under_the_measurement(new_window, qtbot):
     dialog.close()
 
 
+def test_a_what_if_that_changes_nothing_is_drawn_as_long_and_is_not_covered(new_window, qtbot):
+    driver = new_window().open(data("states/mi350x_flash_attn"))
+    dialog = driver.window.show_what_if()
+    dialog.fields["vgprs"].setText("128")
+    QTest.mouseClick(dialog.button, LEFT)
+    qtbot.waitUntil(lambda: len(driver.session.runs.documents) == 2, timeout=120_000)
+    driver.settle()
+    start, end = driver.session.runs.range_of(Selection("dispatches", 1, 0))
+    assert end - start == pytest.approx(90_481, rel=0.005)
+    assert dialog.geometry().top() >= driver.canvas.mapToGlobal(driver.canvas.rect().bottomLeft()).y()
+    dialog.close()
+
+
+def test_the_axis_of_waves_per_cu_follows_a_measured_range(new_window):
+    driver = new_window().open(data("states/mi350x_flash_attn"))
+    driver.press("Esc")
+    panel, start = driver.panel("Waves"), driver.session.range_ticks[0]
+    driver.session.change(measured_ticks=(start + 20_000, start + 50_000))
+    driver.settle()
+    axis = panel.plots[1].getAxis("left")
+    assert 7 < axis.range[1] * axis.scale * axis.autoSIPrefixScale < 10
+
+
 def test_counters_follow_the_selection_and_become_lanes(new_window):
     driver = new_window().open(data("dispatch/rocprof-compute/ipblocks_SPI_MI300A_A1"))
     reference = json.loads(data("hardware/reference_metrics.json").read_text())["workloads"]

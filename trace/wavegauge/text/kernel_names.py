@@ -74,6 +74,8 @@ def _labels(names: frozenset[str]) -> dict[str, str]:
             labels |= whole
         else:
             labels |= {name: _hinted(name, hints) for name, hints in _hints(group).items()}
+    for group in _clashes(labels):
+        labels |= _by_namespace(group)
     used = set(labels.values())
     for group in _clashes(labels):
         stem, numbers = labels[group[0]], count(1)
@@ -83,6 +85,18 @@ def _labels(names: frozenset[str]) -> dict[str, str]:
                 labels[name] = _cut(stem, _MAX_CHARACTERS - len(number)) + number
             used.add(labels[name])
     return labels
+
+
+def _by_namespace(names: list[str]) -> dict[str, str]:
+    """Labels names that only their namespaces tell apart, by the innermost that not all of them have."""
+    scopes = {name: [each[:-2] for each in _SCOPE.findall(_without_parameters(name))] for name in names}
+    common = set.intersection(*map(set, scopes.values()))
+    own = {name: [each for each in mine if each not in common][-1:] for name, mine in scopes.items()}
+    return {name: _hinted(name, hints) for name, hints in own.items() if hints}
+
+
+def _without_parameters(name: str) -> str:
+    return _PRELUDE.sub("", full_name(name)).rpartition("(")[0] or full_name(name)
 
 
 def _clashes(labels: dict[str, str]) -> list[list[str]]:

@@ -18,6 +18,8 @@ def new_plot() -> Any:
     plot = pyqtgraph.PlotWidget(enableMenu=False)
     plot.setMouseEnabled(x=False, y=False)
     plot.hideButtons()
+    for side in ("bottom", "left"):  # Only now: later it would fix a prefix for the range that is shown then.
+        plot.getAxis(side).enableAutoSIPrefix(False)
     return plot
 
 
@@ -30,7 +32,6 @@ def restyle(plot: Any, theme: Theme, across: str, up: str) -> None:
         axis.setPen(colour(theme.line))
         axis.setTextPen(colour(theme.muted))
         axis.setStyle(tickFont=font(SMALL_PX))
-        axis.enableAutoSIPrefix(False)
         axis.setLabel(label)
 
 

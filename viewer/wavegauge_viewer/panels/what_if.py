@@ -42,13 +42,14 @@ class WhatIfDialog(QDialog):
         for key, field in self.fields.items():
             if label := labels.get(key, spaced(key).capitalize()):
                 form.addRow(label, field)
+                field.setCursorPosition(0)
         form.addRow(self.button)
         layout = QHBoxLayout(self)
         layout.addLayout(form)
         layout.addWidget(self.text, 1)
         self.button.clicked.connect(self._simulate)
         self.finished.connect(self.jobs.cancel_all)
-        self.resize(780, 260)
+        self.resize(860, 260)
         # In a corner, clear of the lanes where its result is drawn.
         self.move(parent.geometry().bottomRight() - self.rect().bottomRight() - QPoint(8, 30))
 

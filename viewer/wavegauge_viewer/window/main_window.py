@@ -45,6 +45,7 @@ from wavegauge_viewer.window.style import apply_theme
 
 _DETAILS_PX = 300
 _BARS_PX = 60
+_DIALOG_MARGIN_PX = 36
 _CHANGE_LANES = ("toggled", "open_units", "counter_lanes", "hidden_kinds", "heights_px", "all_frames")
 
 
@@ -104,7 +105,7 @@ class MainWindow(QMainWindow):
         self.restoreGeometry(self._settings.layout("window"))
         self._across.restoreState(self._settings.layout("across"))
         self._tabs_px = self._settings.panels_px or (215 if self.height() > 900 else 150)
-        self._is_split_by_hand = False
+        self._is_split_by_hand, self._covered_px = False, 0
 
     def _connect(self) -> None:
         session = self.session
@@ -158,11 +159,19 @@ class MainWindow(QMainWindow):
         panel, splitter = self.tabs.currentWidget(), self._down
         most_px = self.height() * 9 // 20
         wanted_px = min(panel.wanted_height_px if isinstance(panel, Panel) else 0, most_px)
-        tabs_px = max(self._tabs_px, wanted_px) if self.session.has_timeline else self.height() * 2 // 3
+        tabs_px = (
+            max(self._tabs_px, wanted_px, self._covered_px)
+            if self.session.has_timeline
+            else self.height() * 2 // 3
+        )
         if self.session.has_timeline and not self._is_split_by_hand:
             room_px = self.height() - _BARS_PX - self.overview.height()
             tabs_px = max(tabs_px, min(room_px - self.canvas.wanted_height_px, most_px))
         splitter.setSizes([max(self.height() - _BARS_PX - tabs_px, 1), tabs_px])
+
+    def _keep_clear(self, height_px: int) -> None:
+        self._covered_px = height_px
+        self._fit_tabs()
 
     def _on_tabs_resized(self) -> None:
         if self.session.has_timeline:
@@ -236,6 +245,9 @@ class MainWindow(QMainWindow):
         document = self.session.document
         dialog = WhatIfDialog(self, document, row)
         dialog.simulated.connect(lambda trace: self.opening.show_beside(document, row, trace))
+        # It lies over the panels, which grow so that it covers none of the lanes.
+        dialog.finished.connect(lambda _: self._keep_clear(0))
+        self._keep_clear(dialog.height() + _DIALOG_MARGIN_PX)
         dialog.show()
         return dialog
 

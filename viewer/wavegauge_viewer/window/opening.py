@@ -114,6 +114,7 @@ class Opening:
         state = replace(
             self._session.state, selection=selection, marked_code=None, align_on=document.anchor_of(row)
         )
+        state = replace(state, open_units=frozenset())  # They would push the result out of sight.
         self._reopen(lambda progress: [document, *self._documents([trace], progress)], state, frame=True)
 
     def align_on_selection(self) -> None:
