@@ -22,6 +22,7 @@ OLDEST_PYTHON = (3, 11)
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+PACKAGE_FOLDERS = ("cli", "resources", "sampler", "trace", "viewer")
 STAMP = VENV / "wavegauge-setup.txt"
 
 
@@ -62,6 +63,8 @@ def install_project(system: ModuleType, extras: str) -> None:
     pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.call([*pip, "--editable", f".{extras}"], cwd=ROOT, stdout=sys.stderr):
         sys.exit("pip could not install wavegauge; its reason is above.")
+    # As pip does for a wheel. Where Python may not keep bytecode, each start would take a second longer.
+    succeeds([PYTHON, "-m", "compileall", "-q", *(ROOT / name for name in PACKAGE_FOLDERS)])
     STAMP.write_text(state + extras)
 
 

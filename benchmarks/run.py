@@ -4,6 +4,7 @@ Run it under a display of at least 1920x1080: xvfb-run -s '-screen 0 1920x1080x2
 """
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import kineto_gaps
 import many_ranks
@@ -44,15 +46,35 @@ class Benchmarks:
         return wave_trace(self.folder / f"waves-{count}", count)
 
     def _window(self, path: Path | str, *flags: str) -> dict[str, float]:
-        if not flags:
+        if not {"--first-frame", "--from-disk"} & set(flags):
             shutil.rmtree(self.cache, ignore_errors=True)
         started, command = time.time(), [sys.executable, HERE / "window_frames.py", path, *flags]
         own_cache = {**os.environ, "XDG_CACHE_HOME": str(self.cache)}
         found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, env=own_cache).stdout)
-        return {**found, "first_frame_s": found["first_frame_at_s"] - started}
+        return {
+            **found,
+            "first_frame_s": found["first_frame_at_s"] - started,
+            "whole_s": found["whole_at_s"] - started,
+        }
 
     def start(self) -> Iterator[Row]:
-        self._window("demo", "--first-frame")  # Compiles the loops, as the first run after an install does.
+        picture = self.folder / "demo.png"
+        for what, measure in (
+            ("in the window", lambda: self._window("demo", "--first-frame")["first_frame_s"]),
+            ("as a file", lambda: _wall_s("demo", "-o", picture)),
+        ):
+            pairs = []
+            for _ in range(3):
+                with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+                    pairs.append((measure(), measure()))
+            first_s, later_s = map(statistics.median, zip(*pairs, strict=True))
+            text = f"{first_s / later_s:.1f} times ({first_s:.2f} against {later_s:.2f} s)"
+            yield (
+                f"First picture after an install, {what}",
+                "2 times a later one",
+                text,
+                first_s <= 2 * later_s,
+            )
         for what, target_s, measure in (
             ("`--help`", 0.3, lambda: _wall_s("--help")),
             ("`info` on a small file", 1, lambda: _wall_s("info", EXAMPLE)),
@@ -64,7 +86,7 @@ class Benchmarks:
     def frames(self) -> Iterator[Row]:
         small, large, huge = (self.window(self.waves(10**power)) for power in (5, 7, 8))
         _drop_from_memory(self.cache)
-        cold, warm = (self._window(self.waves(10**8), "--first-frame") for _ in range(2))
+        cold, warm = (self._window(self.waves(10**8), "--from-disk") for _ in range(2))
         many = self.window(dispatch_trace(self.folder / "dispatches", 10**6))
         median, slow, bare = (large[key] for key in ("frame_median_ms", "frame_95_ms", "bare_ms"))
         text = f"{median:.1f} ms, {slow:.1f} ms; {median / bare:.1f} times one bare image ({bare:.1f} ms)"
@@ -87,15 +109,21 @@ class Benchmarks:
         blocked = max(found["blocked_ms"] for found in every)
         yield "Longest hold-up of the UI thread", "100 ms", f"{blocked:.0f} ms", blocked <= 100
         size = huge["peak_bytes"] / 10**8
-        text = f"{size:.1f} bytes; first frame in {huge['first_frame_s']:.0f} s"
-        yield "Opening 100 million waves", "64 bytes of peak memory a wave", text, size <= 64
+        yield "Opening 100 million waves", "64 bytes of peak memory a wave", f"{size:.1f} bytes", size <= 64
+        for what, key, target_s in (("their kernels", "first_frame_s", 3), ("all", "whole_s", 15)):
+            yield (
+                f"Opening them until {what} are drawn",
+                f"{target_s} s",
+                f"{huge[key]:.1f} s",
+                huge[key] <= target_s,
+            )
         for where, found in (("in memory", warm), ("only on disk", cold)):
             again_s = found["first_frame_s"]
             yield (
                 f"Opening them again, cache file {where}",
-                "first frame in 3 s",
-                f"{again_s:.1f} s",
-                again_s <= 3,
+                "first frame in 3 s, never frozen for 100 ms",
+                f"{again_s:.1f} s, {found['blocked_ms']:.0f} ms",
+                again_s <= 3 and found["blocked_ms"] < 100,
             )
         shutil.rmtree(self.cache, ignore_errors=True)
 
@@ -124,7 +152,7 @@ class Benchmarks:
     def shot(self) -> Iterator[Row]:
         path, what = self.waves(10**7), "`shot` on 10 million waves in Parquet"
         ours = statistics.median(_wall_s("shot", path, "-o", self.folder / "shot.png") for _ in range(3))
-        target = "8 times sooner than Perfetto loads them"
+        target = "20 times sooner than Perfetto loads them"
         if not self.perfetto_sql.exists():
             yield what, target, f"{ours:.1f} s", None
             return
@@ -133,7 +161,7 @@ class Benchmarks:
             what,
             target,
             f"{theirs / ours:.1f} times ({ours:.1f} against {theirs:.1f} s)",
-            theirs >= 8 * ours,
+            theirs >= 20 * ours,
         )
 
     def gaps(self) -> Iterator[Row]:
@@ -177,16 +205,20 @@ class Benchmarks:
             what = f"Frame with four traced CUs open, a million instructions in {4 * waves:,} waves"
             yield what, "median 16 ms", f"{median:.1f} ms; {cpu:.1f} ms of CPU time", median <= 16
 
+        median = self.window(self.waves(10**7), "--open")["frame_median_ms"]
+        what = "Frame with four CUs open that have no states, at 10 million waves"
+        yield what, "median 16 ms", f"{median:.1f} ms", median <= 16
+
     def export(self) -> Iterator[Row]:
-        for millions in (0.2, 0.5, 2):
+        for millions in (0.2, 0.5, 1, 2):
             rates = export_rates(int(millions * 1e6))
             ours, theirs = rates["wavegauge"], rates["builder"]
             text = f"{ours / theirs:.1f} times ({ours / 1e6:.1f} against {theirs / 1e6:.2f} million a second)"
             yield (
                 f"Perfetto export of {millions} million waves",
-                "8 times TraceProtoBuilder",
+                "10 times TraceProtoBuilder",
                 text,
-                ours >= 8 * theirs,
+                ours >= 10 * theirs,
             )
 
     def simulator(self) -> Iterator[Row]:
@@ -262,6 +294,8 @@ def main() -> None:
     parser.add_argument("--perfetto-sql", type=Path, default=HERE.parents[1] / "shared/tools/perfetto-sql")
     parser.add_argument("--hta-python", help="a Python that has HolisticTraceAnalysis installed")
     args = parser.parse_args()
+    for name in ("cli", "sampler", "trace", "viewer"):  # As an install does.
+        compileall.compile_dir(HERE.parent / name, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks = Benchmarks(args.folder or Path(scratch), args.perfetto_sql, args.hta_python)
         print("| What | Target | Measured | Met |\n|---|---|---|---|")

@@ -1,7 +1,8 @@
 """Opens a trace in the real window, drives it, and prints what it measured as JSON.
 
-Usage: window_frames.py PATH|demo [--first-frame | --traced].
-`--traced` opens every CU that has wave states. `run.py` starts one process of this for each trace.
+Usage: window_frames.py PATH|demo [--first-frame | --from-disk | --traced | --open].
+`--from-disk` zooms while a cached trace is still being fetched. `--traced` opens every CU that has wave
+states, and `--open` four that have none. `run.py` starts one process of this for each trace.
 """
 
 import json
@@ -16,6 +17,7 @@ from PySide6.QtGui import QImage, QPainter
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
+from wavegauge.arrays.compiled import is_loading
 from wavegauge_viewer.startup.examples import DEFAULT, find_example
 from wavegauge_viewer.window.app import make_window
 
@@ -46,24 +48,26 @@ def timed_ms(step, clock=time.perf_counter) -> float:
     return (clock() - start) * 1000
 
 
-def frames_ms(window, clock=time.perf_counter) -> list[float]:
-    """Zooms from the whole trace to a few ticks and back, panning at every level."""
+def ranges(window) -> list[tuple[float, float]]:
+    """Zooms from the whole trace to a few ticks and back, panning at every level. Gives (start, width)."""
     session, table = window.session, window.session.document.trace.dispatches
     first, last = session.runs.whole
     middle = float(table.start_ticks[len(table) // 2] - session.document.origin_ticks) + 1000
     widths = np.geomspace(last - first, _NARROWEST_TICKS, _LEVELS)
-
-    def show(start, width):
-        session.move((start, start + width), gesture=True, glide=False)
-        window.canvas.redraw()
-        window.repaint()
-
-    starts = [
-        (w, min(max(middle - w * share, first), last - w))
+    return [
+        (min(max(middle - w * share, first), last - w), w)
         for w in [*widths, *widths[::-1]]
         for share in (0.4, 0.6)
     ]
-    return [timed_ms(lambda s=start, w=width: show(s, w), clock) for width, start in starts]
+
+
+def frames_ms(window, clock=time.perf_counter) -> list[float]:
+    def show(start, width):
+        window.session.move((start, start + width), gesture=True, glide=False)
+        window.canvas.redraw()
+        window.repaint()
+
+    return [timed_ms(lambda s=start, w=width: show(s, w), clock) for start, width in ranges(window)]
 
 
 def pointer_ms(window) -> tuple[list[float], list[float]]:
@@ -115,16 +119,37 @@ def main() -> None:
     else:
         window.opening.open_paths([Path(sys.argv[1])])
     window.show()
-    blocked_s = wait_until(lambda: window.session.lane_set is not None)
-    window.repaint()
+    session = window.session
+    blocked_s = wait_until(lambda: session.lane_set is not None and window.canvas.is_drawn)
     found = {"first_frame_at_s": time.time()}
-    if "--first-frame" not in sys.argv:
+    blocked_s = max(
+        blocked_s, wait_until(lambda: not session.document.trace.is_pending and window.canvas.is_drawn)
+    )
+    found["whole_at_s"] = time.time()
+    if "--from-disk" in sys.argv:
+        for start, width in ranges(window)[::8]:
+            session.move((start, start + width), glide=False)
+            blocked_s = max(blocked_s, wait_until(lambda: window.canvas.is_drawn))
+        found["blocked_ms"] = 1000 * max(blocked_s, wait_until(lambda: session.jobs.is_idle))
+    elif "--first-frame" not in sys.argv:
         blocked_s = max(
             blocked_s, wait_until(lambda: window.session.document.analysis and window.session.jobs.is_idle)
         )
         if "--traced" in sys.argv:
             window.lanes.toggle_traced_units()
+        if "--open" in sys.argv:
+            heat_map = next(each.lane for each in window.canvas.lane_layout.placed if each.lane.kind == "cus")
+            for key in heat_map.openable_keys[:4]:
+                QTimer.singleShot(0, lambda key=key: window.lanes.toggle_unit(key))
+                blocked_s = max(blocked_s, wait_until(lambda key=key: key in session.state.open_units))
+            window.canvas.scroll_bar.setValue(
+                next(p.box.top() for p in window.canvas.lane_layout.placed if p.lane is heat_map)
+                + window.canvas.scroll_bar.value()
+                - 24
+            )
         QTest.qWait(300)
+        # The drawing loops are compiled on a thread, the first time that each is needed.
+        blocked_s = max(blocked_s, wait_until(lambda: not is_loading()))
         found["peak_bytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         frames, (hovers, clicks) = frames_ms(window), pointer_ms(window)
         if "--traced" in sys.argv:

@@ -1,7 +1,9 @@
 """The entry points. Only the chosen command's module is imported, so that start-up stays quick."""
 
 import argparse
+import atexit
 import contextvars
+import gc
 import io
 import os
 import signal
@@ -33,6 +35,7 @@ COMMANDS = {
     "shot": "draw the timeline as PNG, SVG or PDF, with no display",
     "report": "write one self-contained HTML page",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -166,6 +169,9 @@ def _stopped_at_once() -> Iterator[None]:
 
 
 def _run(name: str, prog: str, summary: str, words: list[str]) -> int:
+    # Searching the modules' objects for garbage, as they load and at the end, slows every command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     with _stopped_at_once():
         from wavegauge.errors import WavegaugeError
 

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wavegauge_viewer.reporting import report
+    from wavegauge_viewer.reporting.report import report
     from wavegauge_viewer.reporting.screenshot import shot
 
 __all__ = ["report", "shot"]
-_HOMES = {"report": "reporting", "shot": "reporting.screenshot"}
+_HOMES = {"report": "reporting.report", "shot": "reporting.screenshot"}
 
 
 def __getattr__(name: str) -> Any:

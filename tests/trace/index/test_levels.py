@@ -41,9 +41,7 @@ def check_levels(spans, edges, stride, scale, origin):
     parts = [
         (starts[rows] * scale + origin, ends[rows] * scale + origin, kinds[rows]) for rows in np.s_[:7, 7:]
     ]
-    timeline = SortedEvents.build(
-        parts, len(starts), 6 if scale < 2**40 else 40_000, (origin, origin + LAST * scale)
-    )
+    timeline = SortedEvents.build(parts, 6 if scale < 2**40 else 40_000, (origin, origin + LAST * scale))
     levels = Levels.build(timeline, SERIES, WEIGHT, 3, stride)
     total = Levels.build(timeline, SERIES * 0, WEIGHT, 1, stride)
     pixels = [

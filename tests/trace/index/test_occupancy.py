@@ -39,8 +39,10 @@ def test_waves_by_unit_and_kernel(rows, edges, chunk_rows):
         start_ticks=ORIGIN_NS + np.arange(3), end_ticks=ORIGIN_NS + 40, kernel=["a", "b", "c"]
     )
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("_CHUNK_ROWS", "_IN_PLACE_ROWS", "_DENSE_KEYS"):
+        for name in ("_CHUNK_ROWS", "_DENSE_KEYS"):
             patch.setattr(wave_order, name, chunk_rows)
+        patch.setattr("wavegauge.arrays.compiled.MANY_ROWS", chunk_rows)
+        patch.setattr("wavegauge.index.events._BUCKET_EVENTS", chunk_rows)
         index = TraceIndex.of(tidy(Trace(devices=(Device(0), Device(1)), waves=waves, dispatches=dispatches)))
     lefts, rights = np.array(edges[:-1])[:, None], np.array(edges[1:])[:, None]
     shares = np.maximum(np.minimum(ends, rights) - np.maximum(starts, lefts), 0) / (rights - lefts)

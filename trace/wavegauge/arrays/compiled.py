@@ -22,6 +22,7 @@ R = TypeVar("R")
 # It reads this when it is imported, by whomever.
 os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
 
+MANY_ROWS = 1 << 22
 _FRAME_FIRST_S = 0.2
 
 _waiting_helpers: list[Callable[..., Any]] = []
@@ -43,6 +44,10 @@ class Loop(Generic[P, R]):
         form = self.stand_in if self.stand_in and not self._is_loaded(args) else self.machine_code
         result: R = form(*args, **kwargs)
         return result
+
+    def for_rows(self, rows: int) -> Callable[P, R]:
+        """Gives the machine code where there is so much work that waiting for it pays."""
+        return self.machine_code if is_worth_it(rows) else self
 
     @cached_property
     def machine_code(self) -> Any:
@@ -76,6 +81,22 @@ class Loop(Generic[P, R]):
         return self._loaded[types]
 
 
+def is_worth_it(rows: int) -> bool:
+    """Whether a pass over so many rows saves more as machine code than Numba takes to load."""
+    return rows >= MANY_ROWS
+
+
+def expect(rows: int) -> None:
+    """Loads Numba on a thread, if a table that is still being read will need it."""
+
+    def load() -> None:
+        with _in_numba:
+            _nothing()
+
+    if is_worth_it(rows):
+        threading.Thread(target=load).start()
+
+
 def compiled(
     *, bounds_check: bool = False, stand_in: Callable[..., Any] | None = None
 ) -> Callable[[Callable[P, R]], Loop[P, R]]:
@@ -84,6 +105,11 @@ def compiled(
     Without a stand-in, the first call compiles it. A stand-in runs until `load_in_background` has done that.
     """
     return lambda function: Loop(function, bounds_check, stand_in)
+
+
+@compiled()
+def _nothing() -> None:
+    pass
 
 
 def compiled_helper(function: Callable[P, R]) -> Callable[P, R]:

@@ -34,9 +34,7 @@ class CounterTrack:
         self.largest = float(table.value.max(initial=0))
         self._step = max(1.0, self.largest / _STEPS)
         weights, kind = np.unique(np.rint(table.value / self._step).astype(np.int64), return_inverse=True)
-        timeline = SortedEvents.build(
-            [(starts, table.time_ticks, kind)], len(kind), len(weights), trace.span_ticks
-        )
+        timeline = SortedEvents.build([(starts, table.time_ticks, kind)], len(weights), trace.span_ticks)
         first = np.zeros_like(weights)
         self._series = Levels.build(timeline, first, weights, 1), Levels.build(timeline, first, first + 1, 1)
 

@@ -38,6 +38,22 @@ def fill_checkpoints(
         positions[block] = at
 
 
+@compiled(stand_in=in_numpy.widen_to_block_extremes)
+def widen_to_block_extremes(
+    ticks: Ints, codes: Any, weight: Ints, positions: Ints, lows: Ints, highs: Ints
+) -> None:
+    """For a single series, whose level at each block's start is in `lows` and `highs`."""
+    one = np.uint64(1)
+    for block in range(len(lows)):
+        level = low = high = first = np.int64(lows[block])
+        # The last level is the next block's, and one between two events at one instant was never held.
+        for at in range(np.uint64(positions[block]), np.uint64(positions[block + 1] - 1)):
+            level += weight[codes[at]]
+            held = level if ticks[at] != ticks[np.uint64(at) + one] else first
+            low, high = min(low, held), max(high, held)
+        lows[block], highs[block] = low, high
+
+
 @compiled(stand_in=in_numpy.means)
 def means(
     ticks: Ints,

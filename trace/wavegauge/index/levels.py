@@ -17,10 +17,8 @@ from numpy.typing import NDArray
 from wavegauge.arrays import Floats, Ints
 from wavegauge.index import level_loops
 from wavegauge.index.events import SortedEvents
-from wavegauge.index.levels_in_numpy import chunks_of_blocks
 
 _CHECKPOINT_BYTES = 256 << 20
-_LEVELS = np.iinfo(np.int32)
 _MIN_STRIDE = 128
 _ENOUGH_CHECKPOINTS = 8192
 
@@ -62,7 +60,8 @@ class Levels:
         weight = np.stack([-weight_of_kind, weight_of_kind], axis=1).ravel().astype(np.int32)
         positions = np.zeros(len(times), np.int64)
         level, moment = np.zeros((len(times), count), np.int32), np.zeros((len(times), count), np.int64)
-        level_loops.fill_checkpoints(ticks, timeline.codes, series, weight, positions, times, level, moment)
+        fill = level_loops.fill_checkpoints.for_rows(len(ticks) // 2)
+        fill(ticks, timeline.codes, series, weight, positions, times, level, moment)
         return cls(timeline, series, weight, positions, times, level, moment)
 
     @property
@@ -72,7 +71,7 @@ class Levels:
     def means(self, edges: Ints, scale: float = 1.0, *, running: bool = False) -> Floats:
         """The mean level in each pixel, as [pixel, series]. With `running`, series add up in turn."""
         out = np.empty((len(edges) - 1, self.count), np.float32)
-        level_loops.means(
+        level_loops.means.for_rows(self._intervals)(
             *self._arrays,
             self.moment,
             edges,
@@ -93,25 +92,22 @@ class Levels:
         if self.count > 1:
             none = np.zeros((0, self.count), np.int32)
             return self._extremes(self.times, none, none)
-        # One series is a running sum, which NumPy forms faster than a walk does.
         lows, highs = self.level[:-1].copy(), self.level[:-1].copy()
-        for blocks, events, firsts in chunks_of_blocks(self.positions):
-            ticks, after = self.timeline.ticks[events], self.weight.take(self.timeline.codes[events])
-            np.cumsum(after, out=after)
-            after += self.level[blocks.start, 0]
-            # Not a level between two events at one instant, nor the last, which is the next block's.
-            is_held = np.append(ticks[1:] != ticks[:-1], False)
-            is_held[firsts[1:] - 1] = False
-            for out, best, worst in ((lows, np.minimum, _LEVELS.max), (highs, np.maximum, _LEVELS.min)):
-                held = (after - np.int32(worst)) * is_held + np.int32(worst)  # Quicker than `where`.
-                out[blocks, 0] = best(out[blocks, 0], best.reduceat(held, firsts))
+        widen = level_loops.widen_to_block_extremes.for_rows(self._intervals)
+        widen(self.timeline.ticks, self.timeline.codes, self.weight, self.positions, lows[:, 0], highs[:, 0])
         return lows, highs
 
     def _extremes(self, edges: Ints, block_lows: Ints, block_highs: Ints) -> tuple[Ints, Ints]:
         lows, highs = (np.empty((len(edges) - 1, self.count), np.int32) for _ in range(2))
         checkpoints = self.times.searchsorted(edges, "right") - 1
-        level_loops.extremes(*self._arrays, block_lows, block_highs, edges, checkpoints, lows, highs)
+        level_loops.extremes.for_rows(self._intervals)(
+            *self._arrays, block_lows, block_highs, edges, checkpoints, lows, highs
+        )
         return lows, highs
+
+    @property
+    def _intervals(self) -> int:
+        return len(self.timeline.ticks) // 2
 
     @property
     def _arrays(self) -> tuple[Any, Any, Any, Ints, Ints, Ints, Ints]:

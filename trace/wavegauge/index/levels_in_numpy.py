@@ -9,9 +9,10 @@ from wavegauge.arrays import Floats, Ints, spread
 
 _CHUNK_EVENTS = 1 << 16
 _CHUNK_PIXELS = 2048
+_LEVELS = np.iinfo(np.int32)
 
 
-def chunks_of_blocks(positions: Ints) -> Iterator[tuple[slice, slice, Ints]]:
+def _chunks_of_blocks(positions: Ints) -> Iterator[tuple[slice, slice, Ints]]:
     """Yields some blocks at a time, with their events and where among those each block begins."""
     firsts = np.unique(
         positions.searchsorted(np.arange(0, positions[-1], _CHUNK_EVENTS), "right") - 1
@@ -35,7 +36,7 @@ def fill_checkpoints(
     moment: Ints,
 ) -> None:
     positions[:], count, series = ticks.searchsorted(times, "right"), level.shape[1], series.astype(np.intp)
-    for blocks, events, firsts in chunks_of_blocks(positions):
+    for blocks, events, firsts in _chunks_of_blocks(positions):
         own, after = codes[events].astype(np.intp), slice(blocks.start + 1, blocks.stop + 1)
         weights = weight.take(own)
         if count > 1:
@@ -48,6 +49,20 @@ def fill_checkpoints(
                 sums[after, 0] = np.add.reduceat(values, firsts)
             both = sums[blocks.start : after.stop]
             np.cumsum(both, axis=0, out=both)
+
+
+def widen_to_block_extremes(
+    ticks: Ints, codes: Any, weight: Ints, positions: Ints, lows: Ints, highs: Ints
+) -> None:
+    for blocks, events, firsts in _chunks_of_blocks(positions):
+        times, after = ticks[events], weight.take(codes[events])
+        np.cumsum(after, out=after)
+        after += lows[blocks.start]
+        is_held = np.append(times[1:] != times[:-1], False)
+        is_held[firsts[1:] - 1] = False
+        for out, best, worst in ((lows, np.minimum, _LEVELS.max), (highs, np.maximum, _LEVELS.min)):
+            held = (after - np.int32(worst)) * is_held + np.int32(worst)  # Quicker than `where`.
+            out[blocks] = best(out[blocks], best.reduceat(held, firsts))
 
 
 def _events(ticks: Ints, firsts: Ints, until: Ints) -> tuple[Ints, Ints]:

@@ -1,8 +1,6 @@
 """One device's resident waves, by compute unit and by kind of dispatch, over any pixel edges."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
@@ -11,9 +9,10 @@ from wavegauge.analysis.ledger.modelled_occupancy import ModelledOccupancy
 from wavegauge.analysis.ledger.pc_sampling import pc_levels, pc_sampled_devices
 from wavegauge.analysis.samples import HeldSamples, held_samples
 from wavegauge.arrays import MISSING, NEVER, Floats, Ints
+from wavegauge.arrays.compiled import is_worth_it
 from wavegauge.arrays.intervals import furthest_so_far
 from wavegauge.arrays.threads import in_parallel
-from wavegauge.index.events import PARALLEL_EVENTS, SortedEvents
+from wavegauge.index.events import SortedEvents
 from wavegauge.index.levels import Levels
 from wavegauge.index.units import Units
 from wavegauge.model import Basis, DeviceSamples, Trace
@@ -71,14 +70,17 @@ class Occupancy:
         waves = trace.waves
         se, cu = waves.se[bounds[:-1]], waves.cu[bounds[:-1]]
         units, count = Units.seen(trace.devices[device], se, cu), int(groups.max()) + 1
+        kinds, mine = np.arange(len(units) * count), slice(bounds[0], bounds[-1])
+        kind, rows = np.empty(bounds[-1] - bounds[0], np.min_scalar_type(len(kinds))), units.rows_of(se, cu)
+        own_groups = groups.astype(kind.dtype)
 
-        def parts() -> Iterator[tuple[Ints, Ints, Ints]]:
-            for row, (first, last) in zip(units.rows_of(se, cu), pairwise(bounds), strict=True):
-                kinds = row * count + groups[waves.dispatch[first:last]]
-                yield waves.start_ticks[first:last], waves.end_ticks[first:last], kinds
+        def fill(unit: int) -> None:
+            own = own_groups.take(waves.dispatch[bounds[unit] : bounds[unit + 1]])
+            np.add(own, int(rows[unit] * count), out=kind[bounds[unit] - bounds[0] :][: len(own)])
 
-        kinds = np.arange(len(units) * count)
-        timeline = SortedEvents.build(parts(), int(bounds[-1] - bounds[0]), len(kinds), trace.span_ticks)
+        in_parallel(fill, range(len(rows)), worth_it=is_worth_it(len(kind)))
+        parts = [(waves.start_ticks[mine], waves.end_ticks[mine], kind)]
+        timeline = SortedEvents.build(parts, len(kinds), trace.span_ticks)
         ones = np.ones_like(kinds)
         levels = _levels(timeline, (kinds // count, ones, len(units)), (kinds % count, ones, count))
         basis: Basis = trace.basis("measured")
@@ -101,9 +103,7 @@ class Occupancy:
             np.int64
         )
         kind, (rows, group, weight) = _kinds(row, groups[dispatch], steps)
-        timeline = SortedEvents.build(
-            [(starts, samples.end_ticks, kind)], len(kind), len(rows), trace.span_ticks
-        )
+        timeline = SortedEvents.build([(starts, samples.end_ticks, kind)], len(rows), trace.span_ticks)
         levels = _levels(timeline, (rows, weight, len(units)), (group, weight, int(groups.max()) + 1))
         basis: Basis = trace.basis("sampled")
         scales = (_STEPS_PER_WAVE, _STEPS_PER_WAVE * len(units))
@@ -123,7 +123,7 @@ class Occupancy:
         )
         weight = weight + steps.min()
         parts = [(modelled_occupancy.start_ticks, modelled_occupancy.end_ticks, kind)]
-        timeline = SortedEvents.build(parts, len(kind), len(rows), trace.span_ticks)
+        timeline = SortedEvents.build(parts, len(rows), trace.span_ticks)
         levels = _levels(
             timeline,
             (rows, weight, len(sizes) + 1),
@@ -143,7 +143,7 @@ def _levels(
         return levels
 
     every = ((np.zeros_like(by_group[0]), by_group[1], 1), by_unit, by_group)
-    total, units, groups = in_parallel(build, every, worth_it=len(timeline.ticks) > PARALLEL_EVENTS)
+    total, units, groups = in_parallel(build, every, worth_it=is_worth_it(len(timeline.ticks)))
     return units, groups, total
 
 

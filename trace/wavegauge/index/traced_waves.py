@@ -95,7 +95,7 @@ class StateLevels:
             parts.append((states.start_ticks, states.end_ticks, number * LAYERS + layer_of[states.state]))
             layers = np.full(len(others), number * LAYERS + len(STATES))
             parts.append((trace.waves.start_ticks[others], trace.waves.end_ticks[others], layers))
-        events = SortedEvents.build(parts, sum(len(part[0]) for part in parts), count, trace.span_ticks)
+        events = SortedEvents.build(parts, count, trace.span_ticks)
         self._levels = Levels.build(events, np.arange(count), np.ones(count, np.int64), count)
         self._origin_ticks = trace.span_ticks[0]
 

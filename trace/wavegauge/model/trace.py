@@ -193,6 +193,11 @@ class Trace:
     def noted(self, code: str) -> bool:
         return any(item.code == code for item in self.diagnostics)
 
+    @property
+    def is_pending(self) -> bool:
+        """Whether this is a first look, which leaves out what is slow to read."""
+        return self.noted("waves_pending") or self.noted("instructions_pending")
+
     def basis(self, recorded: Basis) -> Basis:
         """The basis of a figure that rests on such records: whatever the simulator made is modelled."""
         return "modelled" if self.simulated else recorded

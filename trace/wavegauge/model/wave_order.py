@@ -8,14 +8,15 @@ import numpy as np
 
 from wavegauge.arrays import Ints
 from wavegauge.arrays.columns import is_constant
+from wavegauge.arrays.compiled import compiled, is_worth_it
 from wavegauge.arrays.threads import in_parallel
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Waves
 
 MAX_UNITS_PER_DEVICE = 4096
 _CHUNK_ROWS = 1 << 16
-_IN_PLACE_ROWS = 1 << 22
 _DENSE_KEYS = 1 << 16
+_UNIT = ("device", "se", "cu")
 
 
 def unit_bounds(waves: Waves) -> Ints:
@@ -34,27 +35,22 @@ def unit_bounds(waves: Waves) -> Ints:
 
 
 def sort_waves(waves: Waves) -> Waves:
-    """A large table is sorted in place, a column at a time, so that memory stays bounded."""
+    """A large table gives up its arrays and is sorted a column at a time, so that memory stays bounded."""
     if not len(waves):
         return waves
     key_of, count = _numbering(waves)
-    counts, is_grouped, last_key = np.zeros(count, np.int64), True, 0
+    keys, counts = np.empty(len(waves), np.min_scalar_type(count)), np.zeros(count, np.int64)
     for rows in _chunks(waves):
-        keys = key_of(rows)
-        counts += np.bincount(keys, minlength=count)
-        is_grouped, last_key = (
-            is_grouped and last_key <= keys[0] and bool((keys[1:] >= keys[:-1]).all()),
-            keys[-1],
-        )
+        keys[rows] = key_of(rows)
+    _count.for_rows(len(keys))(keys, counts)
+    is_grouped = not _is_unsorted(keys)
     bounds = np.append(0, np.cumsum(counts))
     spans = [slice(first, last) for first, last in pairwise(bounds.tolist()) if last > first]
     if not is_grouped or any(_is_unsorted(waves.start_ticks[rows]) for rows in spans):
         columns = _own_columns(waves)
         if not is_grouped:
-            places = _places(waves, key_of, bounds)
-            for values in columns.values():
-                _move(values, places)
-        in_parallel(lambda rows: _sort_by_start(columns, rows), spans, worth_it=len(waves) > _IN_PLACE_ROWS)
+            _group(columns, keys, bounds)
+        in_parallel(lambda rows: _sort_by_start(columns, rows), spans, worth_it=is_worth_it(len(waves)))
         waves = waves.with_columns(**columns)
     most_units = int(np.bincount(waves.device[[rows.start for rows in spans]]).max())
     if most_units > MAX_UNITS_PER_DEVICE:
@@ -102,31 +98,48 @@ def _own_columns(waves: Waves) -> dict[str, Any]:
     varying = {name: values for name, values in waves.columns().items() if not is_constant(values)}
     for name, values in varying.items():
         shared = any(np.may_share_memory(values, other) for key, other in varying.items() if key != name)
-        if len(values) < _IN_PLACE_ROWS or shared or not values.flags.writeable:
+        if not is_worth_it(len(values)) or shared or not values.flags.writeable:
             varying[name] = values.copy()
     return varying
 
 
-def _places(waves: Waves, key_of: Callable[[slice], Any], bounds: Ints) -> Ints:
-    """Where each row goes in a counting sort. Writing to places is much quicker than reading by an order."""
-    places, free = np.empty(len(waves), np.int32), bounds[:-1].copy()
-    for rows in _chunks(waves):
-        keys = key_of(rows)
-        counts = np.bincount(keys, minlength=len(free))
-        ranked = np.repeat(free - np.cumsum(counts) + counts, counts) + np.arange(len(keys))
-        places[rows][np.argsort(keys, kind="stable")] = ranked
-        free += counts
-    return places
+def _count_in_numpy(keys: Any, counts: Ints) -> None:
+    counts += np.bincount(keys, minlength=len(counts))
 
 
-def _move(values: Any, places: Ints) -> None:
-    moved, step = np.empty_like(values), 1 << 20
+@compiled(stand_in=_count_in_numpy)
+def _count(keys: Any, counts: Ints) -> None:
+    for key in keys:
+        counts[key] += 1
 
-    def place(first: int) -> None:
-        moved[places[first : first + step].astype(np.intp)] = values[first : first + step]
 
-    in_parallel(place, range(0, len(values), step), worth_it=len(values) > _IN_PLACE_ROWS)
-    values[:] = moved
+@compiled()
+def _deal(values: Any, keys: Any, free: Any, out: Any) -> None:
+    for row in range(len(keys)):
+        out[free[keys[row]]] = values[row]
+        free[keys[row]] += np.uint64(1)
+
+
+def _group(columns: dict[str, Any], keys: Any, bounds: Ints) -> None:
+    """Brings the rows of each key together, in their order."""
+    if not is_worth_it(len(keys)):
+        order = np.argsort(keys, kind="stable")
+        columns.update({name: values[order] for name, values in columns.items()})
+        return
+    middle = len(keys) // 2
+    halves, early = (slice(middle), slice(middle, None)), np.zeros(len(bounds) - 1, np.int64)
+    _count.machine_code(keys[halves[0]], early)
+    firsts = (bounds[:-1], bounds[:-1] + early)
+    spare: dict[np.dtype[Any], Any] = {}
+    for name, values in columns.items():
+        # Fresh memory is slow to touch, so a column moves into the array that the last one left.
+        out = spare[values.dtype] if values.dtype in spare else np.empty_like(values)
+        tasks = [
+            (values[h], keys[h], first.astype(np.uint64), out)
+            for h, first in zip(halves, firsts, strict=True)
+        ]
+        in_parallel(lambda task: _deal(*task), tasks)
+        columns[name], spare[values.dtype] = out, values
 
 
 def _is_unsorted(starts: Ints) -> bool:
@@ -137,5 +150,5 @@ def _sort_by_start(columns: dict[str, Any], rows: slice) -> None:
     if "start_ticks" in columns and _is_unsorted(columns["start_ticks"][rows]):
         order = np.argsort(columns["start_ticks"][rows], kind="stable")
         for name, values in columns.items():
-            if name not in ("device", "se", "cu"):
+            if name not in _UNIT:
                 values[rows] = values[rows].take(order)

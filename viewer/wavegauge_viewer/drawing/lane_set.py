@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
+from wavegauge.arrays.threads import in_parallel
 from wavegauge.errors import WavegaugeError
 from wavegauge_viewer.drawing.lanes.base import FOLDED_PX, GUTTER_PX, Frame, Hit, Lane
 from wavegauge_viewer.drawing.lanes.catalogue import lanes_of
@@ -234,6 +235,11 @@ class LaneLayout:
             is_counted = not lane.is_folded(self.state)
             largest[lane.kind] = max(largest.get(lane.kind, 0), top * is_counted)
         return {lane.key: min(max(largest[lane.kind], top), full) for lane, (top, full) in scales.items()}
+
+    def prepare(self) -> None:
+        """Does what painting would wait for, so that a worker can do it."""
+        in_sight = [each.lane for each in self.placed if not each.visible.isEmpty()]
+        in_parallel(lambda lane: lane.prepare(self.frames[lane.run]), in_sight)
 
     def paint(self, painter: QPainter, *, only_times: bool = False) -> None:
         """Paints the lanes. With `only_times`, what does not move with time is left as it was painted."""

@@ -40,6 +40,9 @@ class Jobs(QObject):
     def is_idle(self) -> bool:
         return not self._current
 
+    def is_running(self, key: str) -> bool:
+        return key in self._current
+
     @property
     def unfinished_files(self) -> list[str]:
         return [key.removeprefix(WRITING) for key in self._current if key.startswith(WRITING)]

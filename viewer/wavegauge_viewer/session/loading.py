@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from wavegauge.arrays.compiled import expect
 from wavegauge.index.cache import entry_for, fetch, store
 from wavegauge.index.trace_index import TraceIndex
 from wavegauge.model import Trace
@@ -21,18 +22,20 @@ def open_document(
 ) -> Document:
     """Opens a capture, from the cache if it is there. If not, `keep_for_next_time` puts it there.
 
-    `timeline_first` leaves out many instruction records, for a second call to read.
+    `timeline_first` leaves out many waves or instruction records, for a second call to read.
     """
     with find_capture(path, on_progress) as found:
         found.context.timeline_first = timeline_first
         entry = entry_for(path, found.inputs)
         kept = fetch(entry)
+        expect(len(kept.trace.waves) if kept else 0)
         trace = kept.trace if kept else read_capture(found)
     on_progress = on_progress or (lambda _: None)
     corrected = corrections(trace)
     index = kept if kept and corrected is trace else TraceIndex.of(corrected, on_progress)
     on_progress("Finding the gaps")
     document = Document(index, metrics_file)
-    if kept is None and corrected is trace and not trace.noted("instructions_pending"):
+    document.is_on_disk = kept is not None
+    if kept is None and corrected is trace and not trace.is_pending:
         document.keep_for_next_time = partial(store, entry, index)
     return document

@@ -112,7 +112,8 @@ class Session(QObject):
         self.lane_set, self.state, self.run = lane_set, state, 0
         self._back, self._forward = [], []
         self.opened.emit()
-        if lane_set:
+        # Findings on a trace without its waves would be taken back a moment later.
+        if lane_set and not any(each.trace.noted("waves_pending") for each in lane_set.runs.documents):
             self.jobs.start("analyse", lambda progress: _analyse(lane_set.runs, progress), self._on_analysed)
 
     def _on_analysed(self, _: None) -> None:

@@ -192,6 +192,8 @@ def describe_runs(documents: Sequence[Document]) -> Description:
             description.paragraphs.append("Each GPU has one row. Click its name to open or close its lanes.")
         if not trace.has_times:
             description.paragraphs += [item.text for item in trace.diagnostics[:3]]
+        elif trace.noted("waves_pending"):
+            description.paragraphs.append("Its waves are not read yet.")
         elif len(trace.dispatches) and not (len(trace.waves) or is_sampled(trace) or len(trace.counters)):
             description.paragraphs.append(f"Occupancy was not recorded. {measuring_advice(trace)}")
     return description

@@ -24,6 +24,7 @@ _TALL_PX = 600
 _CONTEXT_PX = 110
 _BOUNDLESS_PX = 4000
 _SLACK_PX = 20
+_FETCH = "fetch a frame"
 
 
 class Canvas(QWidget):
@@ -200,30 +201,54 @@ class Canvas(QWidget):
             self._image, self._layout = QImage(self.size() * scale, QImage.Format.Format_RGB32), None
             self._image.setDevicePixelRatio(scale)
             self._stale.add("all")
-        ruler, is_timed = QRect(0, 0, self.width(), RULER_PX), self.session.has_timeline
-        if stale := self._stale:
-            self._stale = set()
-            with QPainter(self._image) as painter:
-                self._paint_frame(painter, ruler, is_timed=is_timed, only_times="all" not in stale)
+            self._image.fill(self.session.theme.surface)
+        if self._stale and not self._is_fetching:
+            stale, self._stale = self._stale, set()
+            self._start_frame(self.lane_layout, only_times="all" not in stale)
             if self._glide is None:
                 self._timer.stop()
         with QPainter(self) as painter:
             painter.drawImage(0, 0, self._image)
-            if is_timed:
-                paint_overlays(painter, self.lane_layout, ruler)
+            if self.session.has_timeline:
+                paint_overlays(painter, self.lane_layout, self._ruler)
             self._paint_marks(painter)
 
-    def _paint_frame(self, painter: QPainter, ruler: QRect, *, is_timed: bool, only_times: bool) -> None:
-        layout = self.lane_layout
+    @property
+    def _ruler(self) -> QRect:
+        return QRect(0, 0, self.width(), RULER_PX)
+
+    @property
+    def _is_fetching(self) -> bool:
+        return self.session.jobs.is_running(_FETCH)
+
+    @property
+    def is_drawn(self) -> bool:
+        return not self._stale and not self._is_fetching
+
+    def _start_frame(self, layout: LaneLayout, *, only_times: bool) -> None:
+        """Paints at once, unless the disk may be needed. Then the last frame stays until a worker is done."""
+        if not any(document.is_on_disk for document in self.session.runs.documents):
+            self._paint_frame(layout, only_times=only_times)
+            return
+
+        def show(_: None) -> None:
+            self._paint_frame(layout, only_times=only_times)
+            self.update()
+
+        _ = layout.placed
+        self.session.jobs.start(_FETCH, lambda _: layout.prepare(), show)
+
+    def _paint_frame(self, layout: LaneLayout, *, only_times: bool) -> None:
         only_times, self._tops = only_times and layout.tops == self._tops, layout.tops
-        layout.paint(painter, only_times=only_times)
-        if is_timed:
-            paint_ruler(painter, layout.frames[0], ruler)
-        else:
-            painter.fillRect(ruler, colour(layout.frames[0].theme.surface))
-        if self._legend and not only_times:
-            box = QRect(0, layout.area.bottom() + 1, self.width(), self._legend.height_px)
-            self._legend.paint(painter, box)
+        with QPainter(self._image) as painter:
+            layout.paint(painter, only_times=only_times)
+            if self.session.has_timeline:
+                paint_ruler(painter, layout.frames[0], self._ruler)
+            else:
+                painter.fillRect(self._ruler, colour(layout.frames[0].theme.surface))
+            if self._legend and not only_times:
+                box = QRect(0, layout.area.bottom() + 1, self.width(), self._legend.height_px)
+                self._legend.paint(painter, box)
 
     def _paint_marks(self, painter: QPainter) -> None:
         layout, theme = self.lane_layout, self.session.theme

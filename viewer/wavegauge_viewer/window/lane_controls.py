@@ -80,8 +80,8 @@ class LaneControls:
         self._session.change(counter_lanes=(), counter_overlay="")
 
     def toggle_unit(self, key: str) -> None:
-        self._session.change(open_units=self._session.state.open_units ^ {key})
-        self._canvas.reveal(key)
+        wanted = self._session.state.open_units ^ {key}
+        self._session.change_when_ready(lambda: self._canvas.reveal(key), open_units=wanted)
 
     def toggle_traced_units(self) -> None:
         """Opens every CU that has wave states or, if all are open, closes them."""

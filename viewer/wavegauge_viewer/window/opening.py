@@ -187,15 +187,15 @@ class Opening:
                 self._session.told.emit(news)
             if result[1].bookmarks != fresh.bookmarks:
                 self._settings.keep_bookmarks(source, result[1].bookmarks)
-            self._read_instructions(is_fresh=view is None and self._session.state == result[1])
+            self._read_the_rest(is_fresh=view is None and self._session.state == result[1])
 
         self._session.jobs.start("open", work, done)
 
-    def _read_instructions(self, *, is_fresh: bool) -> None:
+    def _read_the_rest(self, *, is_fresh: bool) -> None:
         """Adds what opening left out to show the timeline sooner. The view stays where the user has it."""
         session, paths, corrections = self._session, self.paths, self.corrections
         documents, state = list(session.runs.documents), session.state
-        pending = [run for run, _ in enumerate(paths) if documents[run].trace.noted("instructions_pending")]
+        pending = [run for run, _ in enumerate(paths) if documents[run].trace.is_pending]
 
         def work(progress: Progress) -> LaneSet:
             for run in pending:

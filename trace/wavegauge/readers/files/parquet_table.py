@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from wavegauge.arrays import MISSING, Floats, Ints, Labels
 from wavegauge.errors import WavegaugeError
@@ -16,7 +16,8 @@ from wavegauge.readers.files.text_table import column_key
 MAX_ROWS = 500_000_000
 _ALWAYS_ALLOWED_ROWS = 20_000_000
 _MAX_ROWS_A_BYTE = 100
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 19
+_OPTIONS = {"page_checksum_verification": True, "pre_buffer": False}
 
 
 def is_parquet(source: Source) -> bool:
@@ -32,16 +33,16 @@ def open_parquet(source: Source, context: Context) -> Iterator["ParquetTable"]:
         try:
             with (
                 pa.OSFile(os.fsencode(path)) as raw,
-                pq.ParquetFile(raw, page_checksum_verification=True, pre_buffer=False) as file,
+                pq.ParquetFile(raw, **_OPTIONS) as file,
             ):
-                yield ParquetTable(file, source, context)
+                yield ParquetTable(raw, file, source, context)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise WavegaugeError(f"{source.path} is not a readable Parquet table: {error}") from error
 
 
 class ParquetTable:
-    def __init__(self, file: Any, source: Source, context: Context) -> None:
-        self._file, self._source, self._context = file, source, context
+    def __init__(self, raw: Any, file: Any, source: Source, context: Context) -> None:
+        self._raw, self._file, self._source, self._context = raw, file, source, context
         self.names = {column_key(name): name for name in file.schema_arrow.names}
         most_rows = min(MAX_ROWS, max(_ALWAYS_ALLOWED_ROWS, source.path.stat().st_size * _MAX_ROWS_A_BYTE))
         if len(self) > most_rows:
@@ -72,9 +73,9 @@ class ParquetTable:
         parts = [cells.cast("float64").to_numpy(zero_copy_only=False) for cells in self._batches(key)]
         return np.concatenate([np.zeros(0), *parts])
 
-    def ints(self, key: str) -> Ints:
-        """Reads integers in the narrowest type, so that a wide file costs no more than the model."""
-        return self._integers(key, np.dtype(np.int8), MISSING)
+    def ints(self, key: str, least: DTypeLike = np.int8) -> Ints:
+        """Reads integers in the narrowest type from `least` up, so that a wide file costs little memory."""
+        return self._integers(key, np.dtype(least), MISSING)
 
     def times(self, key: str, *, missing: int) -> Ints:
         return self._integers(key, np.dtype(np.int64), missing)
@@ -117,11 +118,11 @@ class ParquetTable:
         return cells if pa.types.is_signed_integer(cells.type) else cells.cast(pa.int64())
 
     def _batches(self, key: str) -> Iterator[Any]:
-        """Yields a column in batches. The next is decoded on another core while this one is used."""
-        batches = self._file.iter_batches(_BATCH_ROWS, columns=[self.names[key]], use_threads=False)
-        with ThreadPoolExecutor(1) as pool:
-            coming, done_rows = pool.submit(next, batches, None), 0
-            while (batch := coming.result()) is not None:
-                coming, done_rows = pool.submit(next, batches, None), done_rows + len(batch)
-                self._context.progress(f"Reading {key} of {self._source.name}, row {done_rows:,}")
-                yield batch.column(0)
+        """Yields a column in batches, through a reader of its own, so that threads can take a column each."""
+        import pyarrow.parquet as pq
+
+        file, done_rows = pq.ParquetFile(self._raw, metadata=self._file.metadata, **_OPTIONS), 0
+        for batch in file.iter_batches(_BATCH_ROWS, columns=[self.names[key]], use_threads=False):
+            done_rows += len(batch)
+            self._context.progress(f"Reading {key} of {self._source.name}, row {done_rows:,}")
+            yield batch.column(0)

@@ -58,7 +58,7 @@ class Context:
         self.opened: set[Path] = set()
         """The files that were read, and not only looked at."""
         self.timeline_first = False
-        """Lets a reader leave out detail that is slow to read. It then notes `instructions_pending`."""
+        """Lets a reader leave out detail that is slow to read. It notes that, for `Trace.is_pending`."""
         self._on_progress = on_progress
 
     def note(self, code: str, message: str, count: int = 1, remedy: str = "") -> None:

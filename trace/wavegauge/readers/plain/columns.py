@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import Field, fields
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from wavegauge.arrays import MISSING, Columns, Ints, Labels, pick, take
+from wavegauge.arrays.compiled import expect, is_worth_it
+from wavegauge.arrays.threads import in_parallel
 from wavegauge.model import Trace, tables_of
 from wavegauge.model.records import Records
 from wavegauge.readers.files.parquet_table import ParquetTable
@@ -36,20 +39,24 @@ def read_columns(
     table: TextTable | ParquetTable, kind: str, unit: TimeUnit, *, with_times: bool = True
 ) -> Columns:
     """Reads a table under the model's names. Ids that are text stay `Labels` until `number_names`."""
-    columns: Columns = {}
     model = model_of(kind)
-    for spec in fields(model):
+
+    def read(spec: Field[Any]) -> Any:
         key, dtype = model.stored_name(spec.name, unit), spec.metadata["dtype"]
-        if not table.has(key) or (spec.name.endswith("_ticks") and not with_times):
-            continue
         if dtype is None:
-            columns[spec.name] = table.labels(key)
-        elif dtype.kind == "f":
-            columns[spec.name] = table.floats(key)
-        elif spec.name in model.declared("time"):
-            columns[spec.name] = table.times(key, missing=_NO_TIME)
-        else:
-            columns[spec.name] = _ids(table, key) if key in _IDS else table.ints(key)
+            return table.labels(key)
+        if dtype.kind == "f":
+            return table.floats(key)
+        if spec.name in model.declared("time"):
+            return table.times(key, missing=_NO_TIME)
+        return _integers(table, key, dtype)
+
+    stored = (spec for spec in fields(model) if table.has(model.stored_name(spec.name, unit)))
+    specs = [spec for spec in stored if with_times or not spec.name.endswith("_ticks")]
+    if kind == "waves":
+        expect(len(table))
+    values = in_parallel(read, specs, worth_it=isinstance(table, ParquetTable) and is_worth_it(len(table)))
+    columns: Columns = {spec.name: each for spec, each in zip(specs, values, strict=True)}
     if table.has("dispatch_row"):
         columns["dispatch_row"] = table.ints("dispatch_row")
     if kind == "dispatches" and table.has("gpu"):
@@ -61,12 +68,15 @@ def read_columns(
     return columns
 
 
-def _ids(table: TextTable | ParquetTable, key: str) -> Ints | Labels:
+def _integers(table: TextTable | ParquetTable, key: str, dtype: np.dtype[Any]) -> Ints | Labels:
+    """Only ids may be names."""
     if isinstance(table, TextTable):
-        return table.labels(key) if table.is_text(key) else table.ints(key)
+        return table.labels(key) if key in _IDS and table.is_text(key) else table.ints(key)
     try:
-        return table.ints(key)
+        return table.ints(key, dtype)
     except pa.ArrowInvalid:
+        if key not in _IDS:
+            raise
         return table.labels(key)
 
 
@@ -135,9 +145,11 @@ def keep_usable(tables: dict[str, Columns], kind: str, file_name: str, context: 
                 columns[spec.name] = np.where(too_large, MISSING, columns[spec.name])
     lacking = np.zeros(len(next(iter(columns.values()))), np.bool_)
     for name in columns.keys() & model.declared("time"):
-        lacking |= columns[name] == _NO_TIME
+        if columns[name].min(initial=0) == _NO_TIME:
+            lacking |= columns[name] == _NO_TIME
     for name in columns.keys() & model.declared("filled").keys() - model.declared("refers_to").keys():
-        lacking |= ~np.isfinite(columns[name]) | (columns[name] < 0)
+        if not 0 <= columns[name].min(initial=0) <= columns[name].max(initial=0) < np.inf:
+            lacking |= ~np.isfinite(columns[name]) | (columns[name] < 0)
     if lacking.any():
         context.note(
             "incomplete_row",

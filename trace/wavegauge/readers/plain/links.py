@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from wavegauge.arrays import MISSING, Columns, Ints, Labels, find_rows, intervals, pick
+from wavegauge.arrays import MISSING, Bools, Columns, Ints, Labels, find_rows, intervals, pick
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Device, Dispatches, DispatchFlag
 from wavegauge.model.gpus import complete
@@ -12,7 +12,7 @@ from wavegauge.readers.files.source import Context
 from wavegauge.readers.plain.columns import in_range, model_of, row_references
 
 MAX_DEVICES = 4096
-_CHUNK_ROWS = 1 << 22
+_CHUNK_ROWS = 1 << 19
 
 
 def link(
@@ -128,16 +128,24 @@ def _rows_of(ids: Ints, devices: Ints | None, times: Ints | None, dispatches: Di
     for part in _chunks(len(ids)):
         place = devices[part] if by_device and devices is not None else np.zeros(len(ids[part]), np.int8)
         # Neighbours mostly share a dispatch, so each run is looked up once.
-        heads = np.flatnonzero(np.append(True, (np.diff(ids[part]) != 0) | (np.diff(place) != 0)))
+        heads = np.flatnonzero(np.append(True, _changes(ids[part]) | _changes(place)))
         wanted = ids[part][heads]
         rank = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
         key = rank * MAX_DEVICES + place[heads]
         position = np.minimum(np.searchsorted(keys, key), len(keys) - 1)
         found = (known[rank] == wanted) & (keys[position] == key) & (wanted != MISSING)
-        rows[part] = np.repeat(np.where(found, firsts[position], MISSING), np.diff(heads, append=len(place)))
+        rows[part] = (
+            np.where(found, firsts[position], MISSING)
+            .astype(np.int32)
+            .repeat(np.diff(heads, append=len(place)))
+        )
     if times is not None and len(keys) < len(dispatches):
         _move_to_last_begun(rows, times, groups, dispatches.start_ticks)
     return rows
+
+
+def _changes(values: Ints) -> Bools:
+    return np.asarray(values[1:] != values[:-1])
 
 
 def _move_to_last_begun(rows: Ints, times: Ints, groups: Ints, starts: Ints) -> None:
@@ -172,7 +180,7 @@ def _link_dispatches(kind: str, columns: Columns, dispatches: Dispatches, contex
         context.note(
             "unknown_dispatch",
             f"{kind} name a dispatch that is not in the dispatches table, so they belong to no kernel.",
-            int(((rows == MISSING) & (columns["dispatch"] != MISSING)).sum()),
+            int((columns["dispatch"][rows == MISSING] != MISSING).sum()),
         )
     columns["dispatch"] = rows
 
@@ -183,8 +191,12 @@ def _implied(waves: Columns, dispatches: Dispatches, context: Context) -> Dispat
     devices = waves.get("device", np.broadcast_to(np.int16(0), len(starts)))
     parts = []
     if "dispatch" in waves:
-        unlisted = _rows_of(waves["dispatch"], waves.get("device"), None, dispatches) == MISSING
-        rows = np.flatnonzero(unlisted & (waves["dispatch"] != MISSING) & (ends >= starts))
+        ids = waves["dispatch"]
+        named = np.append(ids[:1], ids[1:][_changes(ids)])
+        if np.isin(named, dispatches.id).all() and len(np.unique(dispatches.id)) == len(dispatches):
+            return Dispatches.build()
+        rows = np.flatnonzero(_rows_of(waves["dispatch"], waves.get("device"), None, dispatches) == MISSING)
+        rows = rows[(waves["dispatch"][rows] != MISSING) & (ends[rows] >= starts[rows])]
         for device in np.unique(devices[rows]):
             mine = rows[devices[rows] == device]
             mine = mine[np.argsort(waves["dispatch"][mine], kind="stable")]

@@ -27,6 +27,7 @@ from wavegauge.readers.plain.links import link
 from wavegauge.text.times import TimeUnit
 from wavegauge.text.wording import listed
 
+QUICK_BYTES = 100 << 20
 _MAIN = ("waves", "dispatches", "samples")
 """The other tables are not told apart by their columns, so they count only under their own names."""
 _UNITS: tuple[TimeUnit, ...] = ("ns", "cycles")
@@ -141,6 +142,9 @@ def _read(
         trace = replace(trace, **{name: getattr(saved, name) for name in TRACE_FIELDS})
         for kind in sorted((saved.rows or {}).keys() - sources.keys()):
             context.note("table_missing", f"the table {kind} was saved but is not here.")
+    if context.timeline_first and "dispatches" in sources and _is_slow_to_read(sources.get("waves")):
+        context.note("waves_pending", "The waves are not read yet.")
+        sources = {kind: source for kind, source in sources.items() if not _needs_waves(kind)}
     tables, units = _read_tables(sources, context)
     if len(units) > 1:
         raise WavegaugeError("some of the tables are in ns and others in cycles: use one unit for all")
@@ -155,6 +159,14 @@ def _read(
             rows = getattr(getattr(trace, kind), name)
             trace = select_rows(trace, kind, rows != MISSING) if (rows == MISSING).any() else trace
     return trace
+
+
+def _is_slow_to_read(waves: Source | None) -> bool:
+    return waves is not None and waves.path.stat().st_size > QUICK_BYTES
+
+
+def _needs_waves(kind: str) -> bool:
+    return kind == "waves" or "waves" in model_of(kind).declared("refers_to").values()
 
 
 def _is_timed(kind: str) -> bool:

@@ -64,6 +64,13 @@ def _gpu_lanes(document: Document, host: HostLanes, run: int, device: int, fold_
 def _occupancy_lanes(document: Document, run: int, device: int) -> Iterator[Lane]:
     trace, index = document.trace, document.devices[device]
     gpu, best = trace.devices[device], next(iter(index.parts), None)
+    if trace.noted("waves_pending"):
+        told = (
+            "The waves are being read. Occupancy and findings come with them.",
+            "If you cancelled that, reload with F5.",
+        )
+        yield NoticeLane(run, device, "cus", f"Waves per {gpu.unit}", *told)
+        return
     if best:
         yield OccupancyLane(document, run, device)
     yield from throughput_lanes(document, run, device)

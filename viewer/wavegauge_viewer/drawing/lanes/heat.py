@@ -137,10 +137,13 @@ class HeatLane(Lane):
         return values, np.append(series, of_engines)
 
     def prepare(self, frame: Frame) -> None:
-        self.scale(frame)
+        if not self.is_folded(frame.state):
+            self._in_view(frame)
         if self._wave_rows:
             WAVES.colours(frame, np.zeros(1, np.int64))
-        for unit in self._traced_units:
+        opened = self._layout(frame.state, 0).opened
+        # Traced units are ready before they are opened, but only the first frame need see to that.
+        for unit in {*opened, *(() if frame.is_live else self._traced_units)}:
             self._waves(unit).prepare(frame)
 
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:

@@ -96,14 +96,17 @@ class OccupancyLane(Lane):
         return analysis.timelines[self._device].means(edges, used)[[BANDS.index(name) for name in _CAUSES]].T
 
     def prepare(self, frame: Frame) -> None:
-        self._layers(frame, frame.edges)
+        self._layers_in_view(frame)
         frame.dimmed(self._device)
-        self._extremes(frame.edges)
+        self._in_view(frame)
         if self._has_overlay(frame):
             self._document.counter_track(self._device, frame.state.counter_overlay)
 
     def _in_view(self, frame: Frame) -> Floats:
         return frame.shared((self, "extremes"), lambda: self._extremes(frame.edges))
+
+    def _layers_in_view(self, frame: Frame) -> Floats:
+        return frame.shared((self, "layers"), lambda: self._layers(frame, frame.edges))
 
     def scale(self, frame: Frame) -> tuple[float, float]:
         # Causes account for every slot, so they need them all.
@@ -123,7 +126,7 @@ class OccupancyLane(Lane):
 
     def paint(self, painter: QPainter, frame: Frame, box: QRect) -> None:
         area, edges, theme, top = self._area(box), frame.edges, frame.theme, frame.tops[self.key]
-        layers = self._tinted(frame, self._layers(frame, edges))
+        layers = self._tinted(frame, self._layers_in_view(frame))
         colours = frame.runs.colouring(frame.state.colour_by).colours
         causes = self._causes(frame, edges, layers.sum(axis=1))
         extremes = self._in_view(frame) / top if causes is None and not self.has_band else None

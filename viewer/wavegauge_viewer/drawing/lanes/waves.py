@@ -40,6 +40,8 @@ class UnitWaves:
 
     def prepare(self, frame: Frame) -> None:
         """Builds whatever `paint` would build on first use."""
+        for row in self.rows:
+            row.coverage(frame.edges[:2])
 
     def paint(self, painter: QPainter, frame: Frame, box: QRectF) -> None:
         paint_bars(painter, frame, box, self.rows, WAVES)
