@@ -1,5 +1,6 @@
 """Nested ranges of host threads laid out by depth, and what each pixel of each depth shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from wavegauge.arrays import MISSING, Floats, Ints, groups
 from wavegauge.arrays.compiled import compiled, compiled_helper
+from wavegauge.index.spans import SpanRow
 
 _WORTH_COMPILING_ROWS = 500_000
 
@@ -39,6 +41,15 @@ class CallStack:
         starts, ends = starts[order], ends[order]
         bounds = np.append(0, np.cumsum(np.bincount(depths)))
         return cls(starts, ends, items[order], bounds, np.append(0, np.cumsum(ends - starts)))
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[SpanRow]) -> Self:
+        """Takes each row as a depth."""
+        starts, ends, items = (
+            np.concatenate(each) for each in zip(*((r.starts, r.ends, r.items) for r in rows), strict=True)
+        )
+        bounds = np.cumsum([0, *map(len, rows)])
+        return cls(starts, ends, items, bounds, np.append(0, np.cumsum(ends - starts)))
 
     @property
     def depth(self) -> int:

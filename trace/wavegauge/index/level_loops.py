@@ -31,9 +31,17 @@ def fill_checkpoints(
             level[block, s] = level[block - 1, s]
             moment[block, s] = moment[block - 1, s]
         now, total, time = level[block], moment[block], times[block]
+        if level.shape[1] == 1:  # Sums in registers are twice as quick.
+            change = shift = np.int64(0)
+            while at < end and ticks[at] <= time:
+                change, shift = change + weight[codes[at]], shift + weight[codes[at]] * ticks[at]
+                at += one
+            now[0] += change
+            total[0] += shift
         while at < end and ticks[at] <= time:
-            now[series[codes[at]]] += weight[codes[at]]
-            total[series[codes[at]]] += weight[codes[at]] * ticks[at]
+            own, ticks_at, signed = series[codes[at]], ticks[at], weight[codes[at]]
+            now[own] += signed
+            total[own] += signed * ticks_at
             at += one
         positions[block] = at
 

@@ -77,6 +77,8 @@ class DeviceIndex:
     """When a dispatch runs that has no figure at all."""
     wave_bounds: Ints
     """Where the waves of each of its CUs begin in the table, and last where they end."""
+    wave_units: Ints
+    """The row of `recorded.units` that each of those CUs is."""
     sampled: SampleTrack | None
 
     @property
@@ -156,6 +158,9 @@ def _index_devices(
                     np.append(table.end_ticks[unknown], unsampled.ends),
                 ),
                 mine,
+                recorded.units.rows_of(trace.waves.se[mine[:-1]], trace.waves.cu[mine[:-1]])
+                if recorded
+                else mine,
                 SampleTrack.of(periodic) if len(periodic) else None,
             )
         )

@@ -14,7 +14,7 @@ from wavegauge.errors import WavegaugeError
 from wavegauge.model import Waves
 
 MAX_UNITS_PER_DEVICE = 4096
-_CHUNK_ROWS = 1 << 16
+_CHUNK_ROWS = 1 << 18
 _DENSE_KEYS = 1 << 16
 _UNIT = ("device", "se", "cu")
 
@@ -40,8 +40,8 @@ def sort_waves(waves: Waves) -> Waves:
         return waves
     key_of, count = _numbering(waves)
     keys, counts = np.empty(len(waves), np.min_scalar_type(count)), np.zeros(count, np.int64)
-    for rows in _chunks(waves):
-        keys[rows] = key_of(rows)
+    is_large = is_worth_it(len(waves))
+    in_parallel(lambda rows: np.copyto(keys[rows], key_of(rows), "unsafe"), _chunks(waves), worth_it=is_large)
     _count.for_rows(len(keys))(keys, counts)
     is_grouped = not _is_unsorted(keys)
     bounds = np.append(0, np.cumsum(counts))
@@ -50,7 +50,7 @@ def sort_waves(waves: Waves) -> Waves:
         columns = _own_columns(waves)
         if not is_grouped:
             _group(columns, keys, bounds)
-        in_parallel(lambda rows: _sort_by_start(columns, rows), spans, worth_it=is_worth_it(len(waves)))
+        in_parallel(lambda rows: _sort_by_start(columns, rows), spans, worth_it=is_large)
         waves = waves.with_columns(**columns)
     most_units = int(np.bincount(waves.device[[rows.start for rows in spans]]).max())
     if most_units > MAX_UNITS_PER_DEVICE:

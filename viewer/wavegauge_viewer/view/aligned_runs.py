@@ -38,6 +38,10 @@ class AlignedRuns:
     def has_timeline(self) -> bool:
         return any(document.devices for document in self.documents)
 
+    @property
+    def is_on_disk(self) -> bool:
+        return any(document.on_disk for document in self.documents)
+
     def run_label(self, run: int) -> str:
         return f"{chr(ord('A') + run % 26)}: {self.documents[run].trace.name}"
 

@@ -227,7 +227,7 @@ class Canvas(QWidget):
 
     def _start_frame(self, layout: LaneLayout, *, only_times: bool) -> None:
         """Paints at once, unless the disk may be needed. Then the last frame stays until a worker is done."""
-        if not any(document.is_on_disk for document in self.session.runs.documents):
+        if not self.session.runs.is_on_disk:
             self._paint_frame(layout, only_times=only_times)
             return
 

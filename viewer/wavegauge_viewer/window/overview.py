@@ -12,7 +12,7 @@ from wavegauge_viewer.drawing.qt import colour, draw_caption, draw_pixels, guard
 from wavegauge_viewer.session.session import Session
 from wavegauge_viewer.view.axis import TimeAxis
 from wavegauge_viewer.view.state import ViewState
-from wavegauge_viewer.view.theme import THEMES, USED, Pixels
+from wavegauge_viewer.view.theme import USED, Pixels
 
 _HEIGHT_PX = 26
 
@@ -23,7 +23,7 @@ class Overview(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._kept: tuple[object, Pixels] | None = None
+        self._kept: tuple[object, Pixels | None] | None = None
         self._pressed: tuple[float, float, float] = (0, 0, 0)
         self.setFixedHeight(_HEIGHT_PX)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
@@ -44,24 +44,20 @@ class Overview(QWidget):
         whole = replace(self._session.state, range_ticks=None)
         return self._session.runs.axis(whole, GUTTER_PX, self.width() - GUTTER_PX - RIGHT_MARGIN_PX)
 
-    def _pixels(self) -> Pixels:
-        """Draws occupancy where it is known, and otherwise how busy the devices were."""
+    def _pixels(self) -> Pixels | None:
+        """Gives None while a worker fetches them from the disk."""
         state, runs, scale = self._session.state, self._session.runs, self.devicePixelRatioF()
         key = (self.width(), scale, state.theme, state.squeeze_idle)
         if self._kept is None or self._kept[0] != key:
             frames = [Frame(runs, run, state, self._axis, scale) for run in range(len(runs.documents))]
-            shares = [np.zeros(len(frames[0].columns))]
-            for frame in frames:
-                for index in frame.document.devices:
-                    waves = index.mean_waves_per_cu(frame.edges)
-                    busy = index.busy.coverage(frame.edges)
-                    unknown = index.unknown.coverage(frame.edges)
-                    level = waves / waves.max() + unknown / 2 if waves.any() else busy
-                    shares.append(np.maximum(level, (busy > 0) * 0.25)[frame.columns])
-            height, theme = round((_HEIGHT_PX - 4) * scale), THEMES[state.theme]
-            filled = np.arange(height, 0, -1)[:, None] <= np.rint(np.max(shares, axis=0) * height)
-            ink = np.uint32(USED)
-            self._kept = key, np.where(filled, ink, np.uint32(theme.background))
+            self._kept = key, None if runs.is_on_disk else _drawn(frames)
+
+            def show(pixels: Pixels) -> None:
+                self._kept = key, pixels
+                self.update()
+
+            if runs.is_on_disk:
+                self._session.jobs.start("overview", lambda _: _drawn(frames), show)
         return self._kept[1]
 
     @guarded
@@ -75,7 +71,8 @@ class Overview(QWidget):
             label = f"{self._session.clock.rough(whole[1] - whole[0])} in all"
             draw_caption(painter, 8, _HEIGHT_PX / 2, label, theme.muted, max_px=GUTTER_PX - 12)
             area = QRectF(GUTTER_PX, 2, axis.width_px, _HEIGHT_PX - 4)
-            draw_pixels(painter, area, self._pixels())
+            if (pixels := self._pixels()) is not None:
+                draw_pixels(painter, area, pixels)
             if self._session.state.range_ticks is None:
                 return
             xs = axis.x(self._session.range_ticks)
@@ -112,3 +109,16 @@ class Overview(QWidget):
         by_px = min(max(by_px, axis.left_px - left), axis.right_px - right)
         first, last = axis.tick([left + by_px, right + by_px]).tolist()
         self._session.move((first, last), gesture=True, glide=False)
+
+
+def _drawn(frames: list[Frame]) -> Pixels:
+    """Draws occupancy where it is known, and otherwise how busy the devices were."""
+    shares = [np.zeros(len(frames[0].columns))]
+    for frame in frames:
+        for index in frame.document.devices:
+            waves, busy = index.mean_waves_per_cu(frame.edges), index.busy.coverage(frame.edges)
+            level = waves / waves.max() + index.unknown.coverage(frame.edges) / 2 if waves.any() else busy
+            shares.append(np.maximum(level, (busy > 0) * 0.25)[frame.columns])
+    height = round((_HEIGHT_PX - 4) * frames[0].scale)
+    filled = np.arange(height, 0, -1)[:, None] <= np.rint(np.max(shares, axis=0) * height)
+    return np.where(filled, np.uint32(USED), np.uint32(frames[0].theme.background))

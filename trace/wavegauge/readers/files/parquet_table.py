@@ -43,6 +43,7 @@ def open_parquet(source: Source, context: Context) -> Iterator["ParquetTable"]:
 class ParquetTable:
     def __init__(self, raw: Any, file: Any, source: Source, context: Context) -> None:
         self._raw, self._file, self._source, self._context = raw, file, source, context
+        self._cells_read = 0
         self.names = {column_key(name): name for name in file.schema_arrow.names}
         most_rows = min(MAX_ROWS, max(_ALWAYS_ALLOWED_ROWS, source.path.stat().st_size * _MAX_ROWS_A_BYTE))
         if len(self) > most_rows:
@@ -121,8 +122,8 @@ class ParquetTable:
         """Yields a column in batches, through a reader of its own, so that threads can take a column each."""
         import pyarrow.parquet as pq
 
-        file, done_rows = pq.ParquetFile(self._raw, metadata=self._file.metadata, **_OPTIONS), 0
+        file = pq.ParquetFile(self._raw, metadata=self._file.metadata, **_OPTIONS)
         for batch in file.iter_batches(_BATCH_ROWS, columns=[self.names[key]], use_threads=False):
-            done_rows += len(batch)
-            self._context.progress(f"Reading {key} of {self._source.name}, row {done_rows:,}")
+            self._cells_read += len(batch)
+            self._context.progress(f"Reading {self._source.name}, cell {self._cells_read:,}")
             yield batch.column(0)

@@ -5,6 +5,7 @@ from dataclasses import fields
 import numpy as np
 
 from wavegauge.arrays import MISSING, Bools, Columns, Ints, Labels, find_rows, intervals, pick
+from wavegauge.arrays.threads import in_parallel
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Device, Dispatches, DispatchFlag
 from wavegauge.model.gpus import complete
@@ -125,7 +126,8 @@ def _rows_of(ids: Ints, devices: Ints | None, times: Ints | None, dispatches: Di
         ranks * MAX_DEVICES + dispatches.device * by_device, return_index=True, return_inverse=True
     )
     rows = np.empty(len(ids), np.int32)
-    for part in _chunks(len(ids)):
+
+    def look_up(part: slice) -> None:
         place = devices[part] if by_device and devices is not None else np.zeros(len(ids[part]), np.int8)
         # Neighbours mostly share a dispatch, so each run is looked up once.
         heads = np.flatnonzero(np.append(True, _changes(ids[part]) | _changes(place)))
@@ -139,6 +141,8 @@ def _rows_of(ids: Ints, devices: Ints | None, times: Ints | None, dispatches: Di
             .astype(np.int32)
             .repeat(np.diff(heads, append=len(place)))
         )
+
+    in_parallel(look_up, _chunks(len(ids)), worth_it=len(ids) > _CHUNK_ROWS)
     if times is not None and len(keys) < len(dispatches):
         _move_to_last_begun(rows, times, groups, dispatches.start_ticks)
     return rows

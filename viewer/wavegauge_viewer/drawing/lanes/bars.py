@@ -68,9 +68,13 @@ def paint_bars(painter: QPainter, frame: Frame, box: QRectF, rows: Sequence[Span
                 x, y = box.left() + firsts[i] / frame.scale + 4, place.center().y()
                 label, ink = look.label(frame, int(items[i])), ink_on(int(colours[i]))
                 room_px = widths_px[i] - 7
-                if text_width_px(label, CAPTION_PX) > room_px:  # Half a number would mislead.
-                    label = label.split("  ")[0]
+                label = fitting(label, room_px)
                 draw(painter, x, y, label, ink, max_px=room_px, keeps_end=look.keeps_end and room_px > 70)
+
+
+def fitting(label: str, room_px: float) -> str:
+    """Drops what follows a double space where not all of a label fits, since half a number would mislead."""
+    return label if text_width_px(label, CAPTION_PX) <= room_px else label.split("  ")[0]
 
 
 def bar_at(frame: Frame, box: QRectF, rows: Sequence[SpanRow], x_px: float, y_px: float) -> int | None:

@@ -27,7 +27,7 @@ from wavegauge_viewer.drawing.lanes.base import (
 from wavegauge_viewer.drawing.lanes.heat_layout import OPEN_UNIT_PX, EngineRows, HeatLayout
 from wavegauge_viewer.drawing.lanes.scales import fitted_scale, full_scale, scale_label
 from wavegauge_viewer.drawing.lanes.wave_states import TracedUnit
-from wavegauge_viewer.drawing.lanes.waves import WAVES, UnitWaves
+from wavegauge_viewer.drawing.lanes.waves import UnitWaves
 from wavegauge_viewer.drawing.qt import draw_pixels
 from wavegauge_viewer.view.document import Document
 from wavegauge_viewer.view.state import Selection, ViewState
@@ -48,8 +48,7 @@ class HeatLane(Lane):
         self.names = [unit_name(self._gpu, se, cu) for se, cu in places]
         slices = zip(*runs_of(units.se), strict=True)
         self._engines = [EngineRows(int(units.se[a]), int(a), int(b), False) for a, b in slices]
-        bounds, waves = self._index.wave_bounds, document.trace.waves
-        rows = units.rows_of(waves.se[bounds[:-1]], waves.cu[bounds[:-1]]).tolist()
+        bounds, rows = self._index.wave_bounds, self._index.wave_units.tolist()
         self._wave_rows = {row: (int(bounds[i]), int(bounds[i + 1])) for i, row in enumerate(rows)}
         self._unit_of_key = {self.unit_key(unit): unit for unit in self._wave_rows}
         self._traced = traced_waves(document.trace) if len(document.trace.wave_states) else None
@@ -139,8 +138,6 @@ class HeatLane(Lane):
     def prepare(self, frame: Frame) -> None:
         if not self.is_folded(frame.state):
             self._in_view(frame)
-        if self._wave_rows:
-            WAVES.colours(frame, np.zeros(1, np.int64))
         opened = self._layout(frame.state, 0).opened
         # Traced units are ready before they are opened, but only the first frame need see to that.
         for unit in {*opened, *(() if frame.is_live else self._traced_units)}:

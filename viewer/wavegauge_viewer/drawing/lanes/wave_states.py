@@ -64,9 +64,8 @@ class TracedUnit(UnitWaves):
         if not frame.shows_states:
             super().paint(painter, frame, box)
             return
-        row_px, clip, theme = box.height() / len(self.rows), painter.clipBoundingRect(), frame.theme
-        first = max(int((clip.top() - box.top()) // row_px), 0)
-        last = min(int((clip.bottom() - box.top()) // row_px) + 1, len(self.rows))
+        row_px, theme = box.height() / len(self.rows), frame.theme
+        first, last = self._in_sight(painter, box)
         if last <= first:
             return
         lines, gap = max(round(row_px * frame.scale), 1), round(frame.scale) if row_px >= 4 else 0

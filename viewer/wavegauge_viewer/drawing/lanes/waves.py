@@ -1,21 +1,27 @@
 """The single waves of one CU, by SIMD and slot."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
 from wavegauge.arrays import MISSING, Ints
+from wavegauge.index.call_stacks import CallStack
 from wavegauge.index.spans import SpanRow, Spans
 from wavegauge.model import Waves
-from wavegauge_viewer.drawing.lanes.bars import Look, bar_at, bar_box, paint_bars
+from wavegauge_viewer.drawing import raster
+from wavegauge_viewer.drawing.lanes.bars import LABEL_MIN_PX, bar_at, bar_box, fitting
 from wavegauge_viewer.drawing.lanes.base import GUTTER_PX, Frame, Hit
 from wavegauge_viewer.drawing.lanes.records import dispatch_colours
-from wavegauge_viewer.drawing.qt import colour, draw_small
+from wavegauge_viewer.drawing.qt import colour, draw_pixels, draw_small
 from wavegauge_viewer.view.state import Selection
-from wavegauge_viewer.view.theme import Pixels, mix
+from wavegauge_viewer.view.theme import Pixels, ink_on, mix
 
 _MAX_ROWS = 256
 _WANTED_PX = 390
+_MOST_LABELS = 200
 
 
 class UnitWaves:
@@ -29,6 +35,7 @@ class UnitWaves:
             keys, distinct = np.zeros_like(keys), np.zeros(1, np.int32)
         order = np.argsort(np.searchsorted(distinct, keys).astype(np.uint8), kind="stable")
         bounds = np.append(np.searchsorted(keys[order], distinct), len(keys))
+        self._kept: tuple[object, Pixels] | None = None
         self.rows: list[SpanRow] = []
         self.places: list[tuple[int, int]] = []
         for number, key in enumerate(distinct.tolist()):
@@ -38,13 +45,50 @@ class UnitWaves:
             self.places += [((key >> 16) - 1, (key & 0xFFFF) - 1)] * len(packed)
         self.height_px = len(self.rows) * min(13, max(1, _WANTED_PX // max(len(self.rows), 1)))
 
+    @cached_property
+    def _stack(self) -> tuple[CallStack, Ints]:
+        """All rows in one, to be drawn in one pass; and each wave's position in it."""
+        stack = CallStack.of_rows(self.rows)
+        return stack, np.arange(len(stack.items), dtype=np.int32)
+
+    def _palette(self, frame: Frame) -> Pixels:
+        key = (frame.state.colour_by, frame.theme, frame.highlighted)
+        if self._kept is None or self._kept[0] != key:
+            self._kept = key, _colours(frame, self._stack[0].items).astype(np.uint32)
+        return self._kept[1]
+
     def prepare(self, frame: Frame) -> None:
         """Builds whatever `paint` would build on first use."""
-        for row in self.rows:
-            row.coverage(frame.edges[:2])
+        self._palette(frame)
 
     def paint(self, painter: QPainter, frame: Frame, box: QRectF) -> None:
-        paint_bars(painter, frame, box, self.rows, WAVES)
+        (stack, codes), palette, row_px = self._stack, self._palette(frame), box.height() / len(self.rows)
+        first, last = self._in_sight(painter, box)
+        if last <= first:
+            return
+        in_sight = replace(stack, bounds=stack.bounds[first : last + 1])
+        pixels, least_px = np.empty((last - first, len(frame.columns)), np.uint32), LABEL_MIN_PX * frame.scale
+        paper = frame.theme.background
+        wide = raster.bars(
+            *in_sight.under(frame.edges), frame.columns, codes, palette, paper, int(least_px), pixels
+        )
+        area = QRectF(box.left(), box.top() + first * row_px, box.width(), (last - first) * row_px)
+        lines, gap = max(round(row_px * frame.scale), 1), round(frame.scale) if row_px >= 4 else 0
+        tall = np.repeat(pixels[:, None], lines, axis=1)
+        tall[:, lines - gap :] = paper
+        draw_pixels(painter, area, tall.reshape(-1, len(frame.columns)))
+        for width_px, row, x, position in wide if row_px >= 12 and len(wide) <= _MOST_LABELS else ():
+            label, room_px = _label(frame, int(stack.items[position])), width_px / frame.scale - 7
+            y, ink = area.top() + (row + 0.5) * row_px - 0.5, ink_on(int(palette[position]))
+            draw_small(
+                painter, box.left() + x / frame.scale + 4, y, fitting(label, room_px), ink, max_px=room_px
+            )
+
+    def _in_sight(self, painter: QPainter, box: QRectF) -> tuple[int, int]:
+        """Gives the first row that shows, and one past the last."""
+        row_px, clip = box.height() / len(self.rows), painter.clipBoundingRect()
+        first = max(int((clip.top() - box.top()) // row_px), 0)
+        return first, min(int((clip.bottom() - box.top()) // row_px) + 1, len(self.rows))
 
     def hit(self, frame: Frame, box: QRectF, x_px: float, y_px: float) -> Hit:
         row = bar_at(frame, box, self.rows, x_px, y_px)
@@ -86,6 +130,3 @@ def _label(frame: Frame, row: int) -> str:
     if waves.flags[row]:
         return f"{life}, incomplete"
     return life if waves.workgroup[row] == MISSING else f"{life}  workgroup {waves.workgroup[row]}"
-
-
-WAVES = Look("waves", _colours, _label)
