@@ -79,14 +79,6 @@ def fetch(entry: Path) -> TraceIndex | None:
     return found if isinstance(found, TraceIndex) else None
 
 
-def read_in(entry: Path, on_progress: Callable[[str], None]) -> None:
-    """Brings an entry into memory. Waiting for a mapped page instead can hold up every thread."""
-    buffer = bytearray(_CHECK_BYTES)
-    with suppress(OSError), entry.open("rb", buffering=0) as file:
-        while file.readinto(buffer):
-            on_progress(f"Reading the kept index, MiB: {file.tell() >> 20:,}")
-
-
 def _checksum(file: BinaryIO, size_bytes: int) -> bytes:
     file.seek(0)
     value = 0

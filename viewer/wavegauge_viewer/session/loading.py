@@ -35,7 +35,7 @@ def open_document(
     index = kept if kept and corrected is trace else TraceIndex.of(corrected, on_progress)
     on_progress("Finding the gaps")
     document = Document(index, metrics_file)
-    document.on_disk = entry if kept else None
+    document.is_on_disk = kept is not None
     if kept is None and corrected is trace and not trace.is_pending:
         document.keep_for_next_time = partial(store, entry, index)
     return document

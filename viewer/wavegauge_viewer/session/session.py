@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from wavegauge.arrays import Ints, overlapping
-from wavegauge.index.cache import read_in
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.session.jobs import Jobs, Progress
 from wavegauge_viewer.view.aligned_runs import AlignedRuns
@@ -183,8 +182,5 @@ class Session(QObject):
 
 def _analyse(runs: AlignedRuns, progress: Progress) -> None:
     for document in runs.documents:
-        if document.on_disk:
-            read_in(document.on_disk, progress)
-            document.on_disk = None
         progress("Accounting for the wave slots")
         document.analyse()

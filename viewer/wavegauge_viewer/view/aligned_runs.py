@@ -40,7 +40,7 @@ class AlignedRuns:
 
     @property
     def is_on_disk(self) -> bool:
-        return any(document.on_disk for document in self.documents)
+        return any(document.is_on_disk for document in self.documents)
 
     def run_label(self, run: int) -> str:
         return f"{chr(ord('A') + run % 26)}: {self.documents[run].trace.name}"

@@ -62,8 +62,8 @@ class Document:
         self.results = results_of(trace)
         self.gaps, self.ceilings = self.results.gaps, ceilings(trace)
         self.keep_for_next_time: Callable[[Callable[[str], None]], None] = lambda _: None
-        self.on_disk: Path | None = None
-        """The cache entry that it is mapped from, until that is read in. A frame may then have to wait."""
+        self.is_on_disk = False
+        """Its index is mapped from the cache, so a frame may have to wait for the disk."""
         self.analysis: LedgerAnalysis | None = None
         self.unusual_steps: dict[int, str] = {}
         """By row of `find_steps`, what is unusual about each. Like the next, it comes with the analysis."""

@@ -184,10 +184,10 @@ def _workgroup_ends(waves: Waves, owner: Ints, ends: Ints, sizes: Ints, grouped:
 
 def traced_cus(trace: Trace, bounds: Ints) -> Floats:
     """For each device, the CUs on which a wave would have been seen."""
-    firsts = trace.waves.take(bounds[:-1])
+    engines, devices = trace.waves.se[bounds[:-1]], trace.waves.device[bounds[:-1]]
     return np.array(
         [
-            max(1, _covered(device, Counter(firsts.se[firsts.device == index].tolist())))
+            max(1, _covered(device, Counter(engines[devices == index].tolist())))
             for index, device in enumerate(trace.devices)
         ],
         np.float64,
