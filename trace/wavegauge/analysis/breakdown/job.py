@@ -20,6 +20,7 @@ from wavegauge.model.diagnostics import merged
 from wavegauge.model.focus import Focus, focus_on
 from wavegauge.readers.common.merge import Outline, are_one_job, can_be_read_apart
 from wavegauge.readers.loading import FoundCapture, find_capture, read_capture
+from wavegauge.readers.pytorch.kineto_events import expect_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,8 @@ def job_of_path(
         # A range counts from the first record of all ranks, which no rank knows alone.
         apart = (len(runs) == 1 or limits.get("time_range") is None) and can_be_read_apart(runs)
         if apart and (not found.archive if scheduler else len(runs) > 1):
-            work, inputs = partial(_part, groupings, limits), found.each_run()
+            share_bytes = sum(run.sources[0].path.stat().st_size for run in runs) // workers.count(jobs)
+            work, inputs = partial(_part, groupings, limits, share_bytes), found.each_run()
             outcomes = (
                 workers.on_cluster(work, inputs, scheduler)
                 if scheduler
@@ -77,7 +79,10 @@ def job_of_path(
     )
 
 
-def _part(groupings: tuple[Grouping, ...], limits: dict[str, Any], found: FoundCapture) -> _Part:
+def _part(
+    groupings: tuple[Grouping, ...], limits: dict[str, Any], share_bytes: int, found: FoundCapture
+) -> _Part:
+    expect_text(share_bytes)
     trace, no_match = read_capture(found), ""
     try:
         focus = focus_on(trace, **limits)

@@ -16,14 +16,17 @@ CONNECT_S = 10
 FIRST_WORKER_S = 300
 
 
+def count(jobs: int | None) -> int:
+    """Gives `jobs`, or else one for each core that this process may use."""
+    return jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
 def locally(work: Callable[[A], R], inputs: Sequence[A], jobs: int | None) -> Outcomes[R]:
-    """In `jobs` processes, or in one for each core that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(jobs or cores, len(inputs))
-    if count <= 1:
+    processes = min(count(jobs), len(inputs))
+    if processes <= 1:
         yield from ((position, _attempt(work, each)) for position, each in enumerate(inputs))
         return
-    pool = ProcessPoolExecutor(count)
+    pool = ProcessPoolExecutor(processes)
     try:
         positions = {pool.submit(_attempt, work, each): position for position, each in enumerate(inputs)}
         for future in as_completed(positions):

@@ -142,6 +142,11 @@ class _Scanned:
         return new[column]
 
 
+def expect_text(size_bytes: int) -> None:
+    """Says that this process will read so much, in files that may each be small."""
+    _Shortcut.offered_bytes = max(_Shortcut.offered_bytes, size_bytes)
+
+
 class _Shortcut:
     """Scans batches with compiled code, once this process has had enough text to repay loading that."""
 
