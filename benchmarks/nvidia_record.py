@@ -1,4 +1,4 @@
-"""Checks `wavegauge record` on an NVIDIA GPU, and prints the figures of docs/capture.md.
+"""Checks `wavegauge record` on an NVIDIA GPU, and prints the figures of docs/checked.md.
 
     python benchmarks/nvidia_record.py FOLDER [CASE...]
 

@@ -1,4 +1,4 @@
-"""Prints the accuracy tables of docs/sampling.md. The real captures come from ../shared/data."""
+"""Prints the accuracy tables behind docs/checked.md. The real captures come from ../shared/data."""
 
 import json
 import sys

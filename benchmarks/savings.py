@@ -1,4 +1,4 @@
-"""Prints predicted against measured savings: the table of docs/findings.md.
+"""Prints predicted against measured savings: the figures of docs/checked.md.
 
     python benchmarks/savings.py record FOLDER   # on an NVIDIA GPU, with PyTorch and CuPy
     python benchmarks/savings.py table FOLDER    # that folder, or one with an expected.json

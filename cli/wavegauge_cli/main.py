@@ -30,7 +30,7 @@ COMMANDS = {
     "packets": "decode a log of PM4 and AQL packets",
     "plan": "pack counters into the fewest passes",
     "simulate": "run the simulator on a scenario, or replay a trace",
-    "record": "capture a program on an AMD GPU",
+    "record": "capture a program on an AMD or NVIDIA GPU",
     "convert": "save a capture as plain tables",
     "shot": "draw the timeline as PNG, SVG or PDF, with no display",
     "report": "write one self-contained HTML page",

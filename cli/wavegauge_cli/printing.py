@@ -19,6 +19,8 @@ from wavegauge.model import Diagnostic
 from wavegauge.model.diagnostics import merged
 
 BOLD, DIM, GREEN, YELLOW = "1", "2", "32", "33"
+_FIGURE = re.compile(r"(\d) ([mun]?s|[KMG]iB|[GT]B/s|[GT]FLOP/s)\b")
+"""It is not parted from its unit at the end of a line."""
 _LABEL_COLUMNS = 10
 _NARROWEST_COLUMN = 12
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -71,14 +73,15 @@ def print_labelled(label: str, text: str) -> None:
 
 
 def _wrapped(text: str, first_prefix: str, prefix: str) -> list[str]:
-    return textwrap.wrap(
-        _printable(text),
+    lines = textwrap.wrap(
+        _FIGURE.sub("\\1\0\\2", _printable(text)),
         _text_columns(),
         initial_indent=first_prefix,
         subsequent_indent=prefix,
         break_long_words=False,
         break_on_hyphens=False,
     )
+    return [line.replace("\0", " ") for line in lines]
 
 
 def _styled(text: str, style: str, stream: TextIO | None = None) -> str:

@@ -9,6 +9,13 @@
 //   recorder.launch("scale", scale, grid, block, dynamic_lds_bytes, stream, x);
 //   recorder.write("capture");  // then: wavegauge capture
 //
+// A recorder takes 24 bytes a wave, for 4 million waves unless it is given a number, and 12 MiB more. Make
+// one for each GPU; any thread may launch. `next` gives the Probe for a launch that you make yourself.
+// A wave is placed where it started, even if it is preempted and moved.
+//
+// The AMD registers' fields follow AMD's ISA guides (CDNA 3, section 3.12; RDNA 3, section 3.4.8; RDNA 4's
+// message table), HIP's amd_device_functions.h for gfx90a and gfx10, and ROCr's trap handler for gfx1250.
+//
 // Needs C++17. With -DWAVEGAUGE_PROBE_OFF, kernels hold no probe code and nothing is recorded.
 // SPDX-License-Identifier: MIT
 #pragma once

@@ -19,7 +19,7 @@ from wavegauge.export.perfetto import counters, idle, to_perfetto
 from wavegauge.model import Counters, CounterSeries, Dispatches, Trace, gpus
 from wavegauge.model.tidy import tidy
 
-PAGE = Path(__file__).parents[3] / "docs/perfetto.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/outputs.md"
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""What renaming keeps, as docs/formats.md promises it."""
+"""What renaming keeps, as docs/reference/formats.md promises it."""
 
 import random
 import shutil

@@ -9,6 +9,7 @@ import numpy as np
 from wavegauge.analysis.breakdown.ownership import PARTS, ownership
 from wavegauge.analysis.gaps import CAUSES, find_gaps
 from wavegauge.analysis.ledger.accounts import ledger
+from wavegauge.analysis.ledger.segments import BASES
 from wavegauge.analysis.program import collectives_of, matrix_products, program_of
 from wavegauge.analysis.program.collectives import bus_bytes
 from wavegauge.arrays import (
@@ -35,6 +36,8 @@ LEAST_STEPS = 3
 UNUSUAL_SHARE = 0.15
 UNUSUAL_DEVIATIONS = 6
 """A step is unusual if it is this many median deviations from the median step, and that share of it."""
+_NAMES_BASIS = 0.95
+"""A row has a basis if this much of its figure rests on that or on better evidence."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,7 @@ class Totals(Table):
     gap_ticks: Ints = column(np.int64)
     """The gaps before its kernels, with a column for each of `CAUSES`."""
     basis: Ints = column(np.int8)
-    """Of `mean_waves_per_cu`: the position in `BASES` of the weakest evidence that it rests on."""
+    """Of `mean_waves_per_cu`: the position in `BASES` of the weakest evidence, a slight part aside."""
     mean_waves_per_cu: Floats = column(np.float64, np.nan)
     basis_share: Floats = column(np.float64, np.nan)
     """How much of its kernel time has a figure for occupancy. The mean is over that part."""
@@ -136,8 +139,8 @@ class Breakdown:
 
         accounts, collectives = ledger(self.trace), collectives_of(self.trace)
         weights = np.isfinite(accounts.mean_waves_per_cu) * (ticks if self.trace.has_times else 1)
-        basis = np.full(count + 1, MISSING, np.int8)
-        np.maximum.at(basis, np.where(weights > 0, group[: len(table)], MISSING), accounts.basis)
+        stronger = np.cumsum([added(weights * (accounts.basis == n)) for n in range(len(BASES))], axis=0)
+        basis = np.where(stronger[-1] > 0, (stronger >= _NAMES_BASIS * stronger[-1]).argmax(axis=0), MISSING)
         flop, moved = added(products.flop, products.dispatch), self._bus_bytes
         return Totals.build(
             dispatches=added(np.ones(len(table))),
@@ -146,7 +149,7 @@ class Breakdown:
             gap_ticks=np.stack(
                 [added(gaps.parts_ticks[:, n], gaps.next) for n in range(len(CAUSES))], axis=1
             ),
-            basis=basis[:-1],
+            basis=basis,
             mean_waves_per_cu=rate(
                 added(np.nan_to_num(accounts.mean_waves_per_cu) * weights), added(weights)
             ),

@@ -13,7 +13,7 @@ from wavegauge.analysis.findings.idle_places import TRACING_SLOWS, about_gap, ca
 from wavegauge.analysis.findings.replay import WhatIf
 from wavegauge.analysis.findings.study import Study
 from wavegauge.analysis.gaps.causes import CAUSES, Cause
-from wavegauge.arrays import Bools, Floats
+from wavegauge.arrays import Bools, Floats, Ints
 from wavegauge.arrays.joins import sums_by
 from wavegauge.model.host_calls import Call
 from wavegauge.text.wording import capitalised, percent, sentences
@@ -120,9 +120,7 @@ def _host_work(study: Study, late: Floats, *, prepares_data: bool) -> Iterator[F
             f"The host launches nothing for {study.amount(saving * study.gpus)}. The longest pause lasts "
             f"{study.time(late.max())}.",
             prepares_data and "Then it copies data to the GPU.",
-            not study.has_steps
-            and bool(late.max() > late.sum() / 2)
-            and "One gap has most of that, so it may be start-up: --range leaves it out.",
+            _may_be_start_up(study, late),
         ),
         advice=advice,
         evidence=about_gap(study, late),
@@ -132,6 +130,11 @@ def _host_work(study: Study, late: Floats, *, prepares_data: bool) -> Iterator[F
         cost_ticks=float(late.sum()),
         example=study.gap_example(late),
     )
+
+
+def _may_be_start_up(study: Study, idle: Ints | Floats) -> str:
+    is_one_off = not study.has_steps and idle.max() > idle.sum() / 2
+    return "One gap has most of that, so it may be start-up: --range leaves it out." if is_one_off else ""
 
 
 def _allocation(study: Study) -> Iterator[Finding]:
@@ -148,8 +151,11 @@ def _allocation(study: Study) -> Iterator[Finding]:
         fault="allocation",
         title="The GPU waits while the runtime allocates memory or loads code",
         site=call_site(study, rows, lengths + 1),
-        why=f"The host makes {study.often(len(rows), 'such call')}, the longest of "
-        f"{study.time(lengths.max())}.",
+        why=sentences(
+            f"The host makes {study.often(len(rows), 'such call')}, the longest of "
+            f"{study.time(lengths.max())}.",
+            _may_be_start_up(study, idle),
+        ),
         advice=sentences(
             gap_analysis.advice("allocation", study.trace),
             bool(study.places.operator.where(bool).any()) and "Do not call empty_cache() in the loop.",
