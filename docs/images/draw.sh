@@ -16,6 +16,7 @@ if (($#)); then
   xdotool key --delay 500 $keys mousemove 1590 500 sleep 3
   import -window "$window" "$picture"
   kill $!
+  wait
   exit
 fi
 
@@ -30,7 +31,7 @@ shot host_sync_before "$examples/host_sync_after" --lanes steps,queues,idle --si
 shot multiply_count_32 --causes --size 1100x430 -o loop_count_32.png
 shot multiply_count_1024 --causes --size 1100x430 -o loop_count_1024.png
 shot two_queues --lanes queues,occupancy --causes --size 1100 -o script.png
-window window.png 1000 alt+9 demo
+window window.png 1050 alt+9 demo
 window program.png 900 't t g g g g g g g g g g z s s s s s s ctrl+b' "$examples/host_sync_before"
 # This one needs the reference material beside the project.
 window states.png 1000 shift+i ../../../shared/data/states/mi350x_vec_add

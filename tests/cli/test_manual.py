@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NOT_RUN = re.compile(
     r"wavegauge (record (?!--dry-run)|demo$|examples/|hotspots mi350x)|/scratch/|\bout\b|\bbefore after"
 )
-NEEDS_A_PROGRAM = "train_step"
+FRAGMENT = re.compile(r"train_step|\(Records\)")
 
 
 def blocks(page):
@@ -33,7 +33,7 @@ def examples(page):
             yield from (
                 ("sh", line, "") for line in lines if line.startswith(("wavegauge ", "trace2perfetto "))
             )
-        elif language in ("python", "toml", "csv") and NEEDS_A_PROGRAM not in text:
+        elif language in ("python", "toml", "csv") and not FRAGMENT.search(text):
             yield language, text, following[1] if following[0] == "text" else ""
 
 

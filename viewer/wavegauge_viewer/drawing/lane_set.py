@@ -145,11 +145,12 @@ class LaneSet:
             growing = [position for position in free if lanes[position].kind == kind]
             spare_px = int(max(room_px - sum(heights) - len(lanes), 0) * (share or 1))
             # What one does not take is left for the next.
-            growing.sort(key=lambda position: lanes[position].wanted_height_px(state))
-            for done, position in enumerate(growing):
+            wanted = sorted((lanes[position].wanted_height_px(state), position) for position in growing)
+            weights = sum(wanted_px for wanted_px, _ in wanted)
+            for wanted_px, position in wanted:
                 lane, height_px = lanes[position], heights[position]
-                offered_px = height_px + spare_px // (len(growing) - done)
-                offered_px = offered_px if share else min(offered_px, lane.wanted_height_px(state))
+                offered_px, weights = height_px + spare_px * wanted_px // weights, weights - wanted_px
+                offered_px = offered_px if share else min(offered_px, wanted_px)
                 heights[position] = max(height_px, lane.grown_height_px(state, offered_px))
                 spare_px -= heights[position] - height_px
         return [

@@ -50,7 +50,7 @@ class Legend:
         left_out = 0
         while (lines := self._place(sections, width_px)) > most_lines and _has_spare_names(sections[0]):
             left_out += 1
-            sections[0][-2 - (left_out > 1) : -1] = [_Entry(f"+{left_out} (see Kernels)")]
+            sections[0][-2 - (left_out > 1) : -1] = [_Entry(f"+{left_out} more")]
         self.height_px = lines * _LINE_PX + 7 if self._placed else 0
 
     def _place(self, sections: list[list[_Entry]], width_px: int) -> int:

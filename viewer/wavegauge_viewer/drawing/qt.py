@@ -1,6 +1,7 @@
 """Starts Qt, with or without a display, and holds the little drawing that every lane needs."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, partial, wraps
@@ -20,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 TEXT_PX = 12
 CAPTION_PX = 11
 SMALL_PX = 10
+_TELLING_END = re.compile(r"<[^<>]*>$|(?<=…)[^…<]+$")
 
 
 def application(*, headless: bool) -> QApplication:
@@ -95,8 +97,10 @@ def text_width_px(text: str, size_px: int = TEXT_PX, bold: bool = False) -> floa
 
 @lru_cache(maxsize=8192)
 def _elided(text: str, width_px: int, size_px: int, bold: bool, keeps_end: bool) -> str:
-    mode = Qt.TextElideMode.ElideMiddle if keeps_end else Qt.TextElideMode.ElideRight
-    return QFontMetricsF(font(size_px, bold)).elidedText(text, mode, width_px)
+    metrics, end = QFontMetricsF(font(size_px, bold)), _TELLING_END.search(text) if keeps_end else None
+    kept = end[0] if end and metrics.horizontalAdvance(end[0]) < 0.7 * width_px else ""
+    room_px = width_px - metrics.horizontalAdvance(kept)
+    return metrics.elidedText(text.removesuffix(kept), Qt.TextElideMode.ElideRight, room_px) + kept
 
 
 def draw_text(

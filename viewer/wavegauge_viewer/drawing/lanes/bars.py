@@ -39,7 +39,7 @@ class Look:
     quiet: bool = False
     """Bars thinner than a pixel then mark only the foot of the row, so that many do not look like much."""
     keeps_end: bool = False
-    """A long label is cut in the middle, since kernels that begin alike differ at their ends."""
+    """A long label keeps its last part, since kernels that begin alike differ at their ends."""
 
 
 def paint_bars(painter: QPainter, frame: Frame, box: QRectF, rows: Sequence[SpanRow], look: Look) -> None:
@@ -69,7 +69,7 @@ def paint_bars(painter: QPainter, frame: Frame, box: QRectF, rows: Sequence[Span
                 label, ink = look.label(frame, int(items[i])), ink_on(int(colours[i]))
                 room_px = widths_px[i] - 7
                 label = fitting(label, room_px)
-                draw(painter, x, y, label, ink, max_px=room_px, keeps_end=look.keeps_end and room_px > 70)
+                draw(painter, x, y, label, ink, max_px=room_px, keeps_end=look.keeps_end)
 
 
 def fitting(label: str, room_px: float) -> str:

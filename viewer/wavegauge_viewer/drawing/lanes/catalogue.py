@@ -84,7 +84,7 @@ def _occupancy_lanes(document: Document, run: int, device: int) -> Iterator[Lane
         source = "counters" if best.basis == "counters" else "samples"
         why = f"The {source} describe the whole GPU and no single {gpu.unit}, so there is no heat map."
         how = f"For single waves: {capture_command(trace, 'waves')}"
-        lines = [why, how] if len(how) > len(why) else [f"{why} {how}"]
+        lines = [why, how] if len(how) > 1.5 * len(why) else [f"{why} {how}"]
     else:
         lacking = "The dispatches lack their grid or workgroup size, so occupancy cannot be modelled either."
         lacking = lacking if len(trace.dispatches) else _NO_RECORDS

@@ -106,11 +106,19 @@ class StackLane(Lane):
             # A row that one bar fills says only where the view is, and the innermost of those says it best.
             labels, filled = np.zeros(len(pixels)), np.zeros(len(pixels), np.bool_)
             for width_px, depth, _, _ in wide:
-                labels[depth], filled[depth] = 1, width_px > 0.9 * pixels.shape[1]
+                labels[depth] += 1
+                filled[depth] = width_px > 0.9 * pixels.shape[1]
             filled[np.flatnonzero(filled)[-1:]] = False
             depths = np.flatnonzero(in_view)
             ranked = depths[
-                np.lexsort((np.where(labels[depths], -depths, depths), filled[depths], -labels[depths]))
+                np.lexsort(
+                    (
+                        np.where(labels[depths], -depths, depths),
+                        -labels[depths],
+                        filled[depths],
+                        labels[depths] == 0,
+                    )
+                )
             ]
             heights[ranked[: int((room_px - heights.sum()) // (_ROW_PX - thin_px))]] = _ROW_PX
         return np.append(0, np.cumsum(heights))
