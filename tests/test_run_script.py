@@ -53,15 +53,15 @@ def modules_run(script, *words):
 
 
 def test_it_installs_once_and_again_only_when_something_changed(script):
-    assert modules_run(script, "demo") == ["venv", "pip", "wavegauge_cli"]
+    assert modules_run(script, "demo") == ["venv", "pip", "compileall", "wavegauge_cli"]
     assert modules_run(script, "demo") == ["wavegauge_cli"]
-    assert modules_run(script, "test", "-k", "gaps") == ["pip", "pytest"]
-    assert script.calls[-2].endswith(".[dev]") and script.calls[-1].endswith("-k gaps")
+    assert modules_run(script, "test", "-k", "gaps") == ["pip", "compileall", "pytest"]
+    assert script.calls[-3].endswith(".[dev]") and script.calls[-1].endswith("-k gaps")
     assert modules_run(script) == ["wavegauge_cli"]
     (script.ROOT / "pyproject.toml").write_text("two")
-    assert modules_run(script, "setup") == ["pip"]
+    assert modules_run(script, "setup") == ["pip", "compileall"]
     script.PYTHON.unlink()
-    assert modules_run(script, "setup") == ["venv", "pip"]
+    assert modules_run(script, "setup") == ["venv", "pip", "compileall"]
 
 
 def test_a_failed_install_is_tried_again_and_failed_tests_fail(script):
@@ -70,7 +70,7 @@ def test_a_failed_install_is_tried_again_and_failed_tests_fail(script):
         script.main(["test"])
     script.failing = ["-m pytest"]
     assert script.main(["test"]) == 1
-    assert "pip install" in script.calls[-1]
+    assert "pip install" in script.calls[-2]
 
 
 @pytest.mark.parametrize(("user", "prefix"), [(0, "env"), (1000, "sudo -n env")])

@@ -36,7 +36,7 @@ def test_kernels_are_shown_before_many_waves_are_read(new_window, tmp_path, monk
     driver.session.opened.connect(on_opened)
     driver.open(tmp_path / "run")
     # No modelled occupancy stands in for the waves that are on their way.
-    assert seen == [(2, 0, False), (2, len(two_kernels().waves), True)]
+    assert seen == [(3, 0, False), (3, 53, True)]
     assert not driver.session.document.trace.is_pending
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from wavegauge.analysis.counters.metrics import has_counters
-from wavegauge.arrays import Ints
+from wavegauge.arrays import MISSING, Ints
 from wavegauge.hardware.capture_commands import is_sampled
 from wavegauge.index.traced_waves import traced_dispatch, traced_waves
 from wavegauge_viewer.drawing.lane_set import LaneSet
@@ -20,7 +20,7 @@ _INSTRUCTIONS_IN_VIEW = 30
 _WAVES_IN_VIEW = 1.5
 _LEAST_COVER = 0.3
 _COLUMNS = 200
-_WHOLE_SHARE = 0.5
+_WHOLE_SHARE = 0.7
 """Where kernels span this much of the trace, all of it is shown."""
 _KEPT_SHARE = 0.8
 """Of the time in which kernels run, what a first view must still show."""
@@ -31,6 +31,7 @@ _COUNTER_LANES = 4
 _TELLING_METRICS = (
     *("L2-Fabric Read BW", "L2-Fabric Write BW", "VALU Utilization", "MFMA Utilization"),
     *("Dependency Wait Share", "L2 Cache Hit Rate"),
+    *("SIMD Utilization", "Scheduler-Pipe Stall Rate"),
     *("Compute (SM) Throughput", "Memory Throughput", "SM [%]", "Memory [%]", "Achieved Occupancy"),
 )
 
@@ -98,7 +99,7 @@ def first_view(lane_set: LaneSet, state: ViewState) -> ViewState:
     if not len(starts):
         return state
     starts, ends = _without_outliers(starts, ends)
-    shown = runs.framing((float(starts[0]), float(ends[-1])), 0.02)
+    shown = runs.framing(_with_launches(runs, (float(starts[0]), float(ends[-1]))), 0.02)
     if shown[1] - shown[0] >= _WHOLE_SHARE * (runs.whole[1] - runs.whole[0]):
         shown = runs.whole
     is_sparse = (ends - starts).sum() < _LEAST_BUSY_SHARE * (ends[-1] - starts[0]) and len(
@@ -108,6 +109,16 @@ def first_view(lane_set: LaneSet, state: ViewState) -> ViewState:
         # Squeezing makes room for the outliers too.
         return replace(state, squeeze_idle=True)
     return replace(state, range_ticks=None if shown == runs.whole else shown)
+
+
+def _with_launches(runs: AlignedRuns, shown: Range) -> Range:
+    """Reaches back to where the host launched the first kernel, if that at most doubles the range."""
+    trace, zero = runs.documents[0].trace, runs.zero_ticks[0]
+    row = int(np.searchsorted(trace.dispatches.start_ticks, zero + int(shown[0])))
+    if row == len(trace.dispatches) or (call := trace.dispatches.launch[row]) == MISSING:
+        return shown
+    launched = float(trace.host_calls.start_ticks[call] - zero)
+    return (launched, shown[1]) if 0 < shown[0] - launched <= shown[1] - shown[0] else shown
 
 
 def _filled(starts: Ints, ends: Ints) -> float:
@@ -142,6 +153,6 @@ def _first_counters(document: Document) -> tuple[str, ...]:
     counters = document.counters
     return (
         with_values(_TELLING_METRICS)
-        or with_values(counters.metric_names)
         or with_values(counters.counter_names)
+        or with_values(counters.metric_names)
     )

@@ -141,9 +141,10 @@ class LaneSet:
             else:
                 free.append(position)
         _grow_ranks(state, lanes, heights, room_px)
+        opened_px = [0 if lane.is_folded(state) else lane.extra_height_px(state) for lane in lanes]
         for kind, share in _GROWTH:
             growing = [position for position in free if lanes[position].kind == kind]
-            spare_px = int(max(room_px - sum(heights) - len(lanes), 0) * (share or 1))
+            spare_px = int(max(room_px - sum(heights) - sum(opened_px) - len(lanes), 0) * (share or 1))
             # What one does not take is left for the next.
             wanted = sorted((lanes[position].wanted_height_px(state), position) for position in growing)
             weights = sum(wanted_px for wanted_px, _ in wanted)
@@ -153,10 +154,7 @@ class LaneSet:
                 offered_px = offered_px if share else min(offered_px, wanted_px)
                 heights[position] = max(height_px, lane.grown_height_px(state, offered_px))
                 spare_px -= heights[position] - height_px
-        return [
-            height_px + (0 if lane.is_folded(state) else lane.extra_height_px(state))
-            for lane, height_px in zip(lanes, heights, strict=True)
-        ]
+        return [height_px + extra_px for height_px, extra_px in zip(heights, opened_px, strict=True)]
 
 
 def _grow_ranks(state: ViewState, lanes: list[Lane], heights: list[int], room_px: int) -> None:

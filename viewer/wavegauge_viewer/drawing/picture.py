@@ -104,11 +104,12 @@ class Picture:
 
     def _room_px(self, height_px: int | None) -> int:
         """Gives the lanes' room. Opened CUs come on top of a free height, and out of a given one."""
-        if height_px is None:
-            wanted_px = sum(lane.wanted_height_px(self.state) + 1 for lane in self.lane_set.lanes(self.state))
-            return max(self.width_px * 9 // 16 * len(self.lane_set.runs.documents) - self._top_px, wanted_px)
-        opened_px = sum(lane.extra_height_px(self.state) for lane in self.lane_set.lanes(self.state))
-        return height_px - self._trim_px - opened_px
+        if height_px is not None:
+            return height_px - self._trim_px
+        lanes = self.lane_set.lanes(self.state)
+        usual_px = self.width_px * 9 // 16 * len(self.lane_set.runs.documents) - self._top_px
+        wanted_px = sum(lane.wanted_height_px(self.state) + 1 for lane in lanes)
+        return max(usual_px, wanted_px) + sum(lane.extra_height_px(self.state) for lane in lanes)
 
     def _needed_px(self, room_px: int) -> int:
         return self._trim_px + self._layout(room_px, 1).content_px

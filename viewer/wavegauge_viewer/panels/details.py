@@ -106,10 +106,8 @@ def _kernels(kernels: list[tuple[str, float, int]], muted: str) -> str:
         f"<td style='font-size:11px; padding-top:1px'>{_breakable(name)}</td></tr>"
         for name, share, rgb in kernels
     )
-    return (
-        cells
-        and f"<span style='{muted}'>Share of kernel time</span><table cellspacing=1 style='margin-bottom:12px'>{cells}</table>"
-    )
+    table = f"<table cellspacing=1 style='margin-bottom:12px'>{cells}</table>"
+    return cells and f"<span style='{muted}'>Share of kernel time</span>{table}"
 
 
 def _swatch(rgb: str) -> str:

@@ -29,7 +29,7 @@ from wavegauge_viewer.drawing.roofline import RooflineChart
 from wavegauge_viewer.reporting.code import verdict_of
 from wavegauge_viewer.startup.options import CHOICES, COUNTER_CHARTS, LANES, file_type_of
 from wavegauge_viewer.view.aligned_runs import AlignedRuns
-from wavegauge_viewer.view.code_listing import CodeFilter
+from wavegauge_viewer.view.code_listing import CodeFilter, has_code
 from wavegauge_viewer.view.document import Document, document_of
 from wavegauge_viewer.view.state import LANE_KINDS, Selection, ViewState
 from wavegauge_viewer.view.view_file import read_view, restore_view
@@ -185,7 +185,9 @@ def _code_charts(
     with_source: bool,
 ) -> list[Chart]:
     """Counts what is selected or highlighted, within the measured range or else one that was asked for."""
-    if "code" not in (name.strip().lower() for name in _listed(lanes or ())):
+    trace = runs.documents[0].trace
+    is_all_there_is = lanes is None and not len(trace.dispatches) and has_code(trace)
+    if not is_all_there_is and "code" not in (name.strip().lower() for name in _listed(lanes or ())):
         return []
     document, span = (
         runs.documents[0],
@@ -195,6 +197,8 @@ def _code_charts(
     if state.selection is None and state.kernel_filter:
         chosen = CodeFilter(tuple(runs.highlighted_rows(0, state).tolist()), span_ticks=span)
     code = document.code_listing(chosen)
+    if is_all_there_is and not len(code.ranked):
+        return []
     if not len(code.ranked):
         raise WavegaugeError(summary(code.found))
     return [CodeChart(code, () if span else verdict_of(document, code), with_source=with_source)]

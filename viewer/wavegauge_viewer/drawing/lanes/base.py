@@ -200,7 +200,7 @@ class Lane(ABC):
         return min(room_px, self.wanted_height_px(state))
 
     def extra_height_px(self, state: ViewState) -> int:
-        """Gives the height of the parts that the user opened, which push the rest down."""
+        """Gives the height of the parts that the user opened, which get their room first."""
         return 0
 
     def scale(self, frame: Frame) -> tuple[float, float] | None:
