@@ -27,6 +27,7 @@ class Driver:
                 self.session.jobs.is_idle
                 and all(p.is_settled for p in panels)
                 and shown == self.state.range_ticks
+                and (self.canvas.is_drawn or not self.canvas.isVisible())
             )
 
         self.qtbot.waitUntil(is_still, timeout=180_000)

@@ -1,5 +1,6 @@
 """One device's resident waves, by compute unit and by kind of dispatch, over any pixel edges."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -20,6 +21,7 @@ from wavegauge.model import Basis, DeviceSamples, Trace
 _STEPS_PER_WAVE = 64
 """Means and samples need not be whole, so they are kept in fixed point."""
 _MOST_WAVES_PER_CU = 4096
+_DISK_REQUESTS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,16 @@ class Occupancy:
     def extremes(self, edges: Ints) -> Floats:
         """The lowest and the highest of the device's waves per CU, as [2, pixel]."""
         return np.stack(self.total.extremes(edges - self.origin_ticks))[:, :, 0] / self.mean_steps
+
+    def fetch(self, edges: Ints) -> None:
+        """Touches what these edges need of an index on disk, which serves many requests at once."""
+
+        def touch(some: Ints) -> None:
+            for levels in (self.by_unit, self.by_group, self.total):
+                levels.means(some - self.origin_ticks)
+
+        with ThreadPoolExecutor(_DISK_REQUESTS) as pool:
+            list(pool.map(touch, np.array_split(edges, min(_DISK_REQUESTS, len(edges) // 2))))
 
     @classmethod
     def of_waves(cls, trace: Trace, device: int, bounds: Ints, cus: float, groups: Ints) -> Self:

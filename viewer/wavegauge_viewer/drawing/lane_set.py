@@ -49,11 +49,17 @@ class LaneSet:
         self._lanes = lanes_of(runs)
         self._keep: Callable[[Lane], bool] = lambda _: True
         self._counter_lanes = lru_cache(maxsize=64)(self._make_counter_lanes)
+        self.fitted = lru_cache(maxsize=4)(self._fitted)
+
+    def _fitted(self, state: ViewState, room_px: int) -> list[tuple[Lane, int]]:
+        """Gives the lanes that are shown, each with its height."""
+        lanes = self.lanes(state)
+        return list(zip(lanes, self._heights_px(state, lanes, room_px), strict=True))
 
     def only(self, keep: Callable[[Lane], bool]) -> "LaneSet":
         """Gives some of the lanes, without indexing them again."""
         excerpt = copy(self)
-        excerpt._keep = keep
+        excerpt._keep, excerpt.fitted = keep, lru_cache(maxsize=4)(excerpt._fitted)
         return excerpt
 
     def lanes(self, state: ViewState) -> list[Lane]:
@@ -125,7 +131,7 @@ class LaneSet:
                 lanes += [CounterLane(document, run, device, name) for device in range(len(document.devices))]
         return lanes
 
-    def heights_px(self, state: ViewState, lanes: list[Lane], room_px: int) -> list[int]:
+    def _heights_px(self, state: ViewState, lanes: list[Lane], room_px: int) -> list[int]:
         """Shares out the room. Kernels and measurements get theirs before the host's stacks do."""
         fixed = dict(state.heights_px)
         heights = [lane.natural_height_px(state) for lane in lanes]
@@ -201,10 +207,9 @@ class LaneLayout:
 
     @cached_property
     def placed(self) -> list[Placed]:
-        lanes, area = self.lane_set.lanes(self.state), self.area
+        area, anywhere = self.area, replace(self.state, range_ticks=None, selection=None, measured_ticks=None)
         placed, top, pinned_bottom = [], area.top(), area.top()
-        heights_px = self.lane_set.heights_px(self.state, lanes, self.room_px or area.height())
-        for lane, height_px in zip(lanes, heights_px, strict=True):
+        for lane, height_px in self.lane_set.fitted(anywhere, self.room_px or area.height()):
             pinned = lane.key in self.state.pinned
             y = top if pinned else top - self.scroll_px
             box = QRect(GUTTER_PX, y, self.frames[0].axis.width_px, height_px)
@@ -237,6 +242,10 @@ class LaneLayout:
 
     def prepare(self) -> None:
         """Does what painting would wait for, so that a worker can do it."""
+        for frame in self.frames:
+            for index in frame.document.devices if frame.document.is_on_disk else ():
+                for part in index.parts:
+                    part.fetch(frame.edges)
         in_sight = [each.lane for each in self.placed if not each.visible.isEmpty()]
         in_parallel(lambda lane: lane.prepare(self.frames[lane.run]), in_sight)
 

@@ -193,27 +193,29 @@ def strip(
 
     Columns beyond `span` get the colour `outside`.
     """
-    height = out.shape[0]
+    height, width = out.shape
+    lows, highs, inks = np.zeros(width), np.zeros(width), np.empty(width, np.uint32)
     out.fill(background)
-    for x in range(len(columns)):
-        column, low = columns[x], 0.0
-        if edges[column + 1] <= span[0] or edges[column] >= span[1]:
-            out[:, x] = outside
+    for layer in range(len(running)):
+        if running[layer, -1] == running[layer, 0]:
             continue
-        for layer in range(len(running)):
-            share = (running[layer, column + 1] - running[layer, column]) / (
-                edges[column + 1] - edges[column]
-            )
-            if share <= 1e-6:
-                continue
+        dim = _towards(colours[layer], background, _DIMMED_WEIGHT)
+        for x in range(width):
+            at, low = np.uint64(columns[x]), highs[x]
+            after = at + np.uint64(1)
+            share = (running[layer, after] - running[layer, at]) / (edges[after] - edges[at])
             # Anything above zero gets half a pixel, so that short work stays visible.
-            high = min(low + max(share * height, 0.5), height)
-            ink = _towards(colours[layer], background, _DIMMED_WEIGHT if dimmed[x] else 0)
-            for y in range(int(low), int(np.ceil(high))):
-                part = min(high, y + 1.0) - max(low, float(y))
-                under = out[height - 1 - y, x]
-                out[height - 1 - y, x] = ink if part > 0.99 else _towards(under, ink, int(part * 256))
-            low = high
+            lows[x], highs[x] = low, min(low + max(share * height, 0.5), height) if share > 1e-6 else low
+            inks[x] = dim if dimmed[x] else colours[layer]
+        for y in range(height):
+            line = out[height - 1 - y]
+            for x in range(width):
+                part = min(highs[x], y + 1.0) - max(lows[x], float(y))
+                if part > 0:
+                    line[x] = inks[x] if part > 0.99 else _towards(line[x], inks[x], int(part * 256))
+    for x in range(width):
+        if edges[columns[x] + 1] <= span[0] or edges[columns[x]] >= span[1]:
+            out[:, x] = outside
 
 
 def _band(lows: Floats, highs: Floats, columns: Ints, ink: int, thickness: int, out: Pixels) -> None:

@@ -18,6 +18,8 @@ from wavegauge_viewer.view.document import Document, Present
 from wavegauge_viewer.view.search import Matches
 from wavegauge_viewer.view.state import Anchor, Range, Selection, ViewState
 
+_MANY_RECORDS = 60_000
+
 
 class AlignedRuns:
     """Later runs are moved so that one dispatch starts at the same place in all: `align_on`, or the first."""
@@ -41,6 +43,11 @@ class AlignedRuns:
     @property
     def is_on_disk(self) -> bool:
         return any(document.is_on_disk for document in self.documents)
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether a first frame is slow, before the drawing loops are compiled."""
+        return sum(len(d.trace.waves) + len(d.trace.dispatches) for d in self.documents) > _MANY_RECORDS
 
     def run_label(self, run: int) -> str:
         return f"{chr(ord('A') + run % 26)}: {self.documents[run].trace.name}"

@@ -8,6 +8,7 @@ from PySide6.QtCore import QEvent, QPointF, QRect, Qt, QTimer
 from PySide6.QtGui import QImage, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QScrollBar, QWidget
 
+from wavegauge.arrays.compiled import is_loading
 from wavegauge_viewer.drawing.lane_set import RIGHT_MARGIN_PX, LaneLayout
 from wavegauge_viewer.drawing.lanes.base import GUTTER_PX, Hit, Lane
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
@@ -43,6 +44,7 @@ class Canvas(QWidget):
         self._names: list[str] = []
         self._stale: set[Literal["times", "all"]] = {"all"}
         self._layout: LaneLayout | None = None
+        self._is_first = True
         self._tops: dict[str, float] = {}
         self._legend: Legend | None = None
         self._glide: tuple[Range, float] | None = None
@@ -78,8 +80,7 @@ class Canvas(QWidget):
     def wanted_height_px(self) -> int:
         """Beyond this, more room would show nothing more."""
         layout = self.lane_layout
-        lanes = layout.lane_set.lanes(layout.state)
-        lanes_px = sum(layout.lane_set.heights_px(layout.state, lanes, _BOUNDLESS_PX)) + len(lanes)
+        lanes_px = sum(height_px + 1 for _, height_px in layout.lane_set.fitted(layout.state, _BOUNDLESS_PX))
         return lanes_px + self.height() - layout.area.height() + _SLACK_PX
 
     def redraw(self, part: Literal["times", "all"] = "times") -> None:
@@ -102,7 +103,7 @@ class Canvas(QWidget):
         if names != self._names:
             self._names = names
             self.scroll_bar.setValue(0)
-        self._glide, self.current_lane = None, None
+        self._glide, self.current_lane, self._is_first = None, None, True
         self.tip.hide()
         self._start_afresh()
 
@@ -226,8 +227,9 @@ class Canvas(QWidget):
         return not self._stale and not self._is_fetching
 
     def _start_frame(self, layout: LaneLayout, *, only_times: bool) -> None:
-        """Paints at once, unless the disk may be needed. Then the last frame stays until a worker is done."""
-        if not self.session.runs.is_on_disk:
+        """Paints at once, unless that may be slow. Then the last frame stays until a worker is done."""
+        runs, is_first, self._is_first = self.session.runs, self._is_first, False
+        if not (runs.is_on_disk or (runs.is_large and (is_first or is_loading()))):
             self._paint_frame(layout, only_times=only_times)
             return
 

@@ -45,18 +45,18 @@ class Overview(QWidget):
         return self._session.runs.axis(whole, GUTTER_PX, self.width() - GUTTER_PX - RIGHT_MARGIN_PX)
 
     def _pixels(self) -> Pixels | None:
-        """Gives None while a worker fetches them from the disk."""
+        """Gives None while a worker draws them."""
         state, runs, scale = self._session.state, self._session.runs, self.devicePixelRatioF()
         key = (self.width(), scale, state.theme, state.squeeze_idle)
         if self._kept is None or self._kept[0] != key:
             frames = [Frame(runs, run, state, self._axis, scale) for run in range(len(runs.documents))]
-            self._kept = key, None if runs.is_on_disk else _drawn(frames)
+            self._kept = key, None if runs.is_large else _drawn(frames)
 
             def show(pixels: Pixels) -> None:
                 self._kept = key, pixels
                 self.update()
 
-            if runs.is_on_disk:
+            if runs.is_large:
                 self._session.jobs.start("overview", lambda _: _drawn(frames), show)
         return self._kept[1]
 
