@@ -1,6 +1,7 @@
 import argparse
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 import wavegauge_viewer
@@ -76,7 +77,10 @@ def run(args: argparse.Namespace) -> None:
     file_type_of(args.output)
     corrections = overrides_from(args)
     require_qt(window=False)
-    documents = [open_document(path, corrections, args.metrics) for path in args.paths]
+    import_qt = partial(getattr, wavegauge_viewer, "shot")
+    documents = [
+        open_document(path, corrections, args.metrics, while_indexing=import_qt) for path in args.paths
+    ]
     for document in documents:
         warn(document.diagnostics)
     wavegauge_viewer.shot(

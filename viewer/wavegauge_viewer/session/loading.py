@@ -1,6 +1,7 @@
 """Opens a capture as a document, from the cache where it can."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -19,10 +20,12 @@ def open_document(
     on_progress: Callable[[str], None] | None = None,
     *,
     timeline_first: bool = False,
+    while_indexing: Callable[[], object] = lambda: None,
 ) -> Document:
     """Opens a capture, from the cache if it is there. If not, `keep_for_next_time` puts it there.
 
     `timeline_first` leaves out many waves or instruction records, for a second call to read.
+    `while_indexing` may be called on this thread, while others build the index.
     """
     with find_capture(path, on_progress) as found:
         found.context.timeline_first = timeline_first
@@ -32,7 +35,13 @@ def open_document(
         trace = kept.trace if kept else read_capture(found)
     on_progress = on_progress or (lambda _: None)
     corrected = corrections(trace)
-    index = kept if kept and corrected is trace else TraceIndex.of(corrected, on_progress)
+    if kept and corrected is trace:
+        index = kept
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(TraceIndex.of, corrected, on_progress)
+            while_indexing()
+            index = coming.result()
     on_progress("Finding the gaps")
     document = Document(index, metrics_file)
     document.is_on_disk = kept is not None
