@@ -5,15 +5,21 @@ python benchmarks/kineto_gaps.py --megabytes 500 --hta-python PATH/TO/ITS/bin/py
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
+_TIMER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status)
+"""
 _HTA = """
 import sys
 from hta.trace_analysis import TraceAnalysis
@@ -113,19 +119,12 @@ def _microseconds(ns: int) -> str:
 
 def run_child(command: list[str]) -> dict[str, float]:
     """Wall time, CPU time and peak memory of a whole process. Of its workers, the largest counts."""
-    with tempfile.TemporaryFile() as errors:
-        started = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
-        _, status, usage = os.wait4(child.pid, 0)
-        wall_s = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            errors.seek(0)
-            raise RuntimeError(
-                f"{command[0]} ended with {child.returncode}: {errors.read()[-2000:].decode()}"
-            )
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"wall_s": wall_s, "cpu_s": usage.ru_utime + usage.ru_stime, "peak_bytes": peak_bytes}
+    # A child's peak memory starts at its parent's, so a small process stands between.
+    done = subprocess.run([sys.executable, "-c", _TIMER, *command], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} ended with {done.returncode}: {done.stderr[-2000:]}")
+    wall_s, cpu_s, peak = map(float, done.stdout.split())
+    return {"wall_s": wall_s, "cpu_s": cpu_s, "peak_bytes": peak * (1 if sys.platform == "darwin" else 1024)}
 
 
 def measure(megabytes: float, hta_python: str | None) -> dict[str, dict[str, float]]:
