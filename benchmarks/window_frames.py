@@ -18,7 +18,6 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
 from wavegauge.arrays.compiled import is_loading
-from wavegauge_cli.main import collect_garbage_seldom
 from wavegauge_viewer.startup.examples import DEFAULT, find_example
 from wavegauge_viewer.window.app import make_window
 
@@ -112,7 +111,6 @@ def bare_image_ms() -> float:
 
 
 def main() -> None:
-    collect_garbage_seldom()
     window = make_window()
     window.setGeometry(0, 0, *SIZE_PX)
     window.session.jobs.failed.connect(lambda error: sys.exit(str(error)))

@@ -168,14 +168,10 @@ def _stopped_at_once() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def collect_garbage_seldom() -> None:
-    """Searching the modules' objects for garbage slows every command, and holds up the window for 0.1 s."""
+def _run(name: str, prog: str, summary: str, words: list[str]) -> int:
+    # Searching the modules' objects for garbage, as they load and at the end, slows every command.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-
-
-def _run(name: str, prog: str, summary: str, words: list[str]) -> int:
-    collect_garbage_seldom()
     with _stopped_at_once():
         from wavegauge.errors import WavegaugeError
 

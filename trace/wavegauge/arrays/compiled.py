@@ -22,7 +22,7 @@ R = TypeVar("R")
 # It reads this when it is imported, by whomever.
 os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
 
-MANY_ROWS = 1 << 22
+MANY_ROWS = 1 << 23
 _FRAME_FIRST_S = 0.2
 
 _waiting_helpers: list[Callable[..., Any]] = []

@@ -21,6 +21,7 @@ from wavegauge_viewer.view.theme import THEMES, Theme
 
 _GESTURE_PAUSE_S = 0.7
 _HISTORY = 200
+_DISK_FOR_FIRST_FRAME_S = 1
 
 
 @dataclass(frozen=True)
@@ -181,6 +182,7 @@ class Session(QObject):
 
 
 def _analyse(runs: AlignedRuns, progress: Progress) -> None:
+    time.sleep(_DISK_FOR_FIRST_FRAME_S if runs.is_on_disk else 0)
     for document in runs.documents:
         progress("Accounting for the wave slots")
         document.analyse()

@@ -1,5 +1,6 @@
 """Runs the window until it is closed."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -14,12 +15,16 @@ from wavegauge_viewer.window.main_window import MainWindow
 from wavegauge_viewer.window.opening import Opening
 
 _SWITCH_INTERVAL_S = 0.0002
+_OBJECTS_BETWEEN_COLLECTIONS = 2000
 
 
 def make_window() -> MainWindow:
     application(headless=False).setWindowIcon(QIcon(str(FOLDER / "icon.svg")))
     # Every call into Qt gives up the interpreter, and a busy worker would keep it for 5 ms each time.
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    # A window lives long, so closed traces must be collected. Searching the modules too would hold it up.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return MainWindow(Settings())
 
 

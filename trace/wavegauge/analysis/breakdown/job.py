@@ -1,5 +1,6 @@
 """Gathers the summaries of a job's ranks: from one trace, or from its files, each read by itself."""
 
+import gc
 import pickle
 import tempfile
 from collections.abc import Callable
@@ -83,6 +84,7 @@ def _part(
     groupings: tuple[Grouping, ...], limits: dict[str, Any], share_bytes: int, found: FoundCapture
 ) -> _Part:
     expect_text(share_bytes)
+    gc.collect(1)  # The last rank's trace and its results refer to each other.
     trace, no_match = read_capture(found), ""
     try:
         focus = focus_on(trace, **limits)
