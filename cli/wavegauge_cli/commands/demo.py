@@ -5,6 +5,7 @@ from itertools import chain, count
 from pathlib import Path
 
 import wavegauge_viewer
+from wavegauge.analysis.results import results_of
 from wavegauge.export.outputs import STANDARD_OUTPUT, require_empty
 from wavegauge_cli.printing import print_table
 from wavegauge_viewer.startup.examples import DEFAULT, copy_captures, examples, find_example
@@ -45,7 +46,11 @@ def run(args: argparse.Namespace) -> int:
         return run_window(lambda opening: opening.open_example(example))
     names = chain([_PICTURE], (_PICTURE.with_stem(f"{_PICTURE.stem}-{number}") for number in count(2)))
     output = args.output or next(name for name in names if not os.path.lexists(name))
-    wavegauge_viewer.shot(example.traces(), output, causes=True)
+    traces = example.traces()
+    wavegauge_viewer.shot(traces, output, causes=True)
+    results = results_of(traces[0])
+    for finding in [] if args.output else results.findings[:1]:  # The window would show it.
+        print(f"The first finding: {finding.title} ({results.study.gain(finding)}). {finding.advice}")
     if output != STANDARD_OUTPUT:
         print(
             f"{'Wrote' if args.output else 'There is no display, so the demo was drawn in'} "
