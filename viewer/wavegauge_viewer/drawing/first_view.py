@@ -99,16 +99,18 @@ def first_view(lane_set: LaneSet, state: ViewState) -> ViewState:
     if not len(starts):
         return state
     starts, ends = _without_outliers(starts, ends)
-    shown = runs.framing(_with_launches(runs, (float(starts[0]), float(ends[-1]))), 0.02)
-    if shown[1] - shown[0] >= _WHOLE_SHARE * (runs.whole[1] - runs.whole[0]):
-        shown = runs.whole
-    is_sparse = (ends - starts).sum() < _LEAST_BUSY_SHARE * (ends[-1] - starts[0]) and len(
-        starts
-    ) < 5 * _COLUMNS
-    if is_sparse or _filled(starts, ends) < _SQUEEZE_BELOW:
+    if _is_nearly_blank(starts, ends):
         # Squeezing makes room for the outliers too.
         return replace(state, squeeze_idle=True)
-    return replace(state, range_ticks=None if shown == runs.whole else shown)
+    start, end = runs.framing(_with_launches(runs, (float(starts[0]), float(ends[-1]))), 0.02)
+    is_most = end - start >= _WHOLE_SHARE * (runs.whole[1] - runs.whole[0])
+    return replace(state, range_ticks=None if is_most else (start, end))
+
+
+def _is_nearly_blank(starts: Ints, ends: Ints) -> bool:
+    """Whether kernels are missing from most columns, or are few and each only a sliver."""
+    are_slivers = bool((ends - starts).sum() < _LEAST_BUSY_SHARE * (ends[-1] - starts[0]))
+    return (are_slivers and len(starts) < 5 * _COLUMNS) or _filled(starts, ends) < _SQUEEZE_BELOW
 
 
 def _with_launches(runs: AlignedRuns, shown: Range) -> Range:
@@ -132,9 +134,8 @@ def _without_outliers(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     while len(starts) > 1 and _filled(starts, ends) < _CUT_BELOW:
         cut = int((starts[1:] - ends[:-1]).argmax()) + 1
         kept = max(slice(cut), slice(cut, None), key=lambda side: int((ends[side] - starts[side]).sum()))
-        if (ends[kept] - starts[kept]).sum() < least_ticks or starts[cut] - ends[cut - 1] < (
-            ends[-1] - starts[0]
-        ) / 10:
+        is_far_off = starts[cut] - ends[cut - 1] >= (ends[-1] - starts[0]) / 10
+        if not is_far_off or (ends[kept] - starts[kept]).sum() < least_ticks:
             break
         starts, ends = starts[kept], ends[kept]
     return starts, ends
