@@ -297,3 +297,8 @@ def test_shot_draws_ranks_stacks_and_what_find_matches(cli, tmp_path):
     assert "aten::addmm" in one
     assert "_call_impl" in drawn("--rank", "3", "--all-frames")
     assert cli("shot", job, "-o", path, "--find", "aten::nothing").status == 2
+
+
+def test_a_wait_that_made_no_gap_is_in_the_legend(tmp_path):
+    found = svg_texts(wavegauge.load(data("dispatch/kineto/amd_mi300x_qwen")), tmp_path)
+    assert {"Calls and copies", "host sync", "other calls"} <= set(found)

@@ -13,11 +13,12 @@ from wavegauge.text.wording import spaced
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
 from wavegauge_viewer.drawing.lanes.occupancy import OccupancyLane
+from wavegauge_viewer.drawing.lanes.records import call_tints
 from wavegauge_viewer.drawing.qt import CAPTION_PX, colour, draw_caption, text_width_px
 from wavegauge_viewer.drawing.raster import BAND_WEIGHT
 from wavegauge_viewer.view.code_words import instruction_colours
 from wavegauge_viewer.view.host_ranges import ROLES, host_ranges
-from wavegauge_viewer.view.state import ViewState
+from wavegauge_viewer.view.state import LaneKind, ViewState
 from wavegauge_viewer.view.theme import (
     ACTIVITIES,
     GAP_CAUSES,
@@ -121,6 +122,7 @@ def _sections(lane_set: LaneSet, state: ViewState) -> list[list[_Entry]]:
         sections.append([_Entry("Stacks"), *(_Entry(ROLES[role], int(theme.stack(role))) for role in roles)])
     if "idle" in kinds:
         sections.append([_Entry("Idle"), *(_Entry(spaced(name), GAP_CAUSES[name]) for name in causes)])
+    sections.append([_Entry("Calls and copies"), *_call_entries(lane_set, kinds, causes, theme.neutral)])
     if state.squeeze_idle:
         sections.append([_Entry("Ruler"), _Entry("squeezed", theme.warning, dashed=True)])
     if "occupancy" in kinds:
@@ -138,6 +140,18 @@ def _sections(lane_set: LaneSet, state: ViewState) -> list[list[_Entry]]:
             entries.append(_Entry("peak within a pixel", pale))
         sections.append(entries)
     return [section for section in (*sections, *_state_sections(lane_set, state)) if len(section) > 1]
+
+
+def _call_entries(lane_set: LaneSet, kinds: set[LaneKind], causes: list[str], neutral: int) -> list[_Entry]:
+    """Lists the colours of host calls and copies, but for those that the idle lane's entries explain."""
+    traces = [document.trace for document in lane_set.runs.documents]
+    used = {int(rgb) for each in traces if "host" in kinds for rgb in call_tints(each.host_calls.name)}
+    used |= {GAP_CAUSES["copy"]} if "copies" in kinds else set()
+    named = causes if "idle" in kinds else []
+    entries = [
+        _Entry(spaced(name), rgb) for name, rgb in GAP_CAUSES.items() if rgb in used and name not in named
+    ]
+    return entries + ([_Entry("other calls", neutral)] if 0 in used else [])
 
 
 def _state_sections(lane_set: LaneSet, state: ViewState) -> Iterator[list[_Entry]]:

@@ -109,7 +109,7 @@ def dispatch_colours(frame: Frame, rows: Ints) -> Pixels:
 def _call_colours(frame: Frame, rows: Ints) -> Pixels:
     """Colours a launch as its kernel, and a call that makes gaps as that cause."""
     document, theme = frame.document, frame.theme
-    tints = _call_tints(document.trace.host_calls.name)[document.trace.host_calls.name.codes[rows]]
+    tints = call_tints(document.trace.host_calls.name)[document.trace.host_calls.name.codes[rows]]
     colours = np.where(tints == 0, theme.neutral, tints)
     launched = document.first_dispatch_of_call[rows]
     if frame.highlighted is not None:
@@ -118,7 +118,7 @@ def _call_colours(frame: Frame, rows: Ints) -> Pixels:
 
 
 @lru_cache(maxsize=4)
-def _call_tints(names: Labels) -> Pixels:
+def call_tints(names: Labels) -> Pixels:
     causes = (_CAUSE_OF_CALL.get(kind_of(name), "") for name in names.names)
     return np.array([GAP_CAUSES.get(cause, 0) for cause in causes], np.uint32)
 
