@@ -11,6 +11,9 @@ import sys
 import time
 from pathlib import Path
 
+import wavegauge_viewer.window  # noqa: F401 (it sets PySide up, so it comes first)
+
+# isort: split
 import numpy as np
 from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
 from PySide6.QtGui import QImage, QPainter

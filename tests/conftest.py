@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import wavegauge.arrays.compiled  # noqa: F401 (it sets Numba up, and some tests import Numba themselves)
+import wavegauge_viewer.window  # noqa: F401 (it sets PySide up, which pytest-qt is about to import)
 from support import manifest_entry
 from wavegauge_cli.main import main
 
