@@ -1,6 +1,7 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -87,3 +88,18 @@ def test_interval_helpers_equal_brute_force(spans):
         d > 0 for d in depth
     ]
     assert (firsts[1:] > lasts[:-1]).all()
+
+
+@pytest.mark.parametrize("span_bits", [0, 3, 12, 25, 31, 47, 57])
+@pytest.mark.parametrize("crowded_share", [0, 0.6])
+def test_many_events_are_sorted_with_their_codes(span_bits, crowded_share, monkeypatch):
+    monkeypatch.setattr("wavegauge.arrays.compiled.MANY_ROWS", 1)
+    monkeypatch.setattr("wavegauge.index.events._BUCKET_EVENTS", 64)
+    rng, origin = np.random.default_rng(span_bits), 2**60 + 1
+    starts, ends = np.sort(rng.integers(0, 2**span_bits, (2, 3000)), axis=0)
+    starts[rng.random(3000) < crowded_share] >>= span_bits // 2 + 1
+    kinds = rng.integers(0, 16, 3000)
+    found = SortedEvents.build([(starts + origin, ends + origin, kinds)], 16, (origin, origin + 2**span_bits))
+    expected = sorted([*zip(starts, 2 * kinds + 1, strict=True), *zip(ends, 2 * kinds, strict=True)])
+    assert found.ticks.tolist() == [ticks for ticks, _ in expected]
+    assert sorted(zip(found.ticks, found.codes, strict=True)) == expected

@@ -14,6 +14,9 @@ from wavegauge.arrays.threads import in_parallel
 
 _BUCKET_EVENTS = 1 << 15
 """So many are sorted within the processor's cache."""
+_CROWDED_BUCKETS = 8
+"""A bucket of more than so many times that is sorted in place."""
+_DIGIT_BITS = 11
 _Part = tuple[Ints, Ints, Ints]
 
 
@@ -35,7 +38,7 @@ class SortedEvents:
         # Sorting times with their codes packed below them needs no index array, which saves half the memory.
         can_pack = (last - origin).bit_length() + code_bits <= 63
         if can_pack and is_worth_it(count // 2):
-            ticks, bounds = _packed_in_buckets(parts, count, span_ticks, code_bits)
+            ticks, bounds, time_bits = _packed_in_buckets(parts, count, span_ticks, code_bits)
         else:
             sides = [
                 (part[is_end], 2 * part[2].astype(codes.dtype) + (not is_end))
@@ -49,12 +52,16 @@ class SortedEvents:
                 return cls(ticks[order], codes[order])
             ticks <<= code_bits
             ticks |= codes
-            bounds = np.array([0, count])
+            bounds, time_bits = np.array([0, count]), None
 
         def sort(edges: Ints) -> None:
+            spare = np.empty(_CROWDED_BUCKETS * _BUCKET_EVENTS, np.int64)
             for first, stop in pairwise(edges.tolist()):
                 packed = ticks[first:stop]
-                packed.sort()
+                if time_bits is None or len(packed) > len(spare):
+                    packed.sort()
+                else:
+                    _sort_by_bits(packed, code_bits, time_bits, spare[: len(packed)])
                 np.bitwise_and(packed, (1 << code_bits) - 1, out=codes[first:stop], casting="unsafe")
                 packed >>= code_bits
 
@@ -65,8 +72,11 @@ class SortedEvents:
 
 def _packed_in_buckets(
     parts: Sequence[_Part], count: int, span_ticks: tuple[int, int], code_bits: int
-) -> tuple[Ints, Ints]:
-    """Deals the events into stretches of time, each of which is then sorted alone. Gives their bounds too."""
+) -> tuple[Ints, Ints, int]:
+    """Deals the events into stretches of time, each of which is then sorted alone.
+
+    Gives their bounds too, and the number of low bits in which the times of one stretch differ.
+    """
     origin, last = span_ticks
     shift = ((last - origin) * _BUCKET_EVENTS // count).bit_length()
     counts = np.zeros((2, ((last - origin) >> shift) + 1), np.int64)
@@ -84,7 +94,7 @@ def _packed_in_buckets(
             _deal(part[is_end], part[2], 1 - is_end, origin, shift, code_bits, free, packed)
 
     in_parallel(deal_side, (0, 1))
-    return packed, np.unique(bounds)
+    return packed, np.unique(bounds), shift
 
 
 @compiled(bounds_check=True)
@@ -102,3 +112,23 @@ def _deal(
         bucket = np.uint64(ticks >> shift)
         out[free[bucket]] = ticks << code_bits | 2 * np.int64(kinds[row]) + is_start
         free[bucket] += np.uint64(1)
+
+
+@compiled()
+def _sort_by_bits(values: Ints, lowest_bit: int, bits: int, spare: Ints) -> None:
+    """A radix sort, which is quicker than NumPy's sort where only a few bits tell values apart."""
+    passes = 2 * -(-bits // (2 * _DIGIT_BITS))  # An even number ends where it began.
+    width = -(-bits // max(passes, 1))
+    free, mask = np.empty(1 << width, np.uint32), (1 << width) - 1
+    for digit in range(passes):
+        shift, total = min(lowest_bit + digit * width, 63), 0
+        free[:] = 0
+        for row in range(len(values)):
+            free[np.uint64(values[row] >> shift & mask)] += 1
+        for bucket in range(len(free)):
+            free[bucket], total = total, total + free[bucket]
+        for row in range(len(values)):
+            place = np.uint64(values[row] >> shift & mask)
+            spare[free[place]] = values[row]
+            free[place] += 1
+        values, spare = spare, values
