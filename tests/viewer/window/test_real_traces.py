@@ -3,7 +3,8 @@
 import json
 import random
 
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, QRect, Qt
+from PySide6.QtWidgets import QApplication
 
 from support import cases, data
 from window_driver import cells
@@ -113,3 +114,27 @@ def test_the_colour_bar_stays_in_sight_while_the_heat_map_scrolls(new_window):
     driver.press("L")
     assert driver.placed("cus").box.top() < 0
     assert colour_bar() == before
+
+
+def test_repainting_only_what_a_click_changed_leaves_nothing_behind(new_window):
+    driver, rng = new_window().open(data("dispatch/kineto/amd_mi300x_qwen")), random.Random(2)
+    window, canvas, selections = driver.window, driver.canvas, set()
+
+    def on_screen():
+        QApplication.processEvents()
+        shown = window.screen().grabWindow(window.winId()).toImage()
+        return shown.copy(QRect(canvas.mapTo(window, QPoint()), canvas.size()))
+
+    for step in range(40):
+        box = rng.choice(canvas.lane_layout.placed).box
+        point = QPoint(rng.randint(box.left(), box.right()), box.center().y())
+        if step % 8:
+            driver.hover(point)
+            driver.click(point)
+        else:
+            driver.drag(point, point - QPoint(rng.randint(5, 90), 0), Qt.KeyboardModifier.ShiftModifier)
+        selections.add(driver.state.selection)
+        partly = on_screen()
+        canvas.repaint()
+        assert partly == on_screen(), step
+    assert len(selections) > 10

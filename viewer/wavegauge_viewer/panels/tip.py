@@ -22,6 +22,7 @@ class Tip(QWidget):
         self._rows: list[tuple[str, bool]] = []
         self._parent, self._theme = parent, THEMES["light"]
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
 
     def show_lines(self, lines: tuple[str, ...], point: QPointF | None, theme: ThemeName) -> None:
         self.lines, self._theme = lines, THEMES[theme]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 from PySide6.QtCore import QEvent, QPointF, QRect, Qt, QTimer
-from PySide6.QtGui import QImage, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtGui import QImage, QPainter, QPaintEvent, QPicture, QResizeEvent
 from PySide6.QtWidgets import QScrollBar, QWidget
 
 from wavegauge.arrays.compiled import is_loading
@@ -20,6 +20,7 @@ from wavegauge_viewer.session.session import Session
 from wavegauge_viewer.view.descriptions import describe_selection
 from wavegauge_viewer.view.state import LaneKind, Range, Selection, ViewState
 
+CURRENT_MARK_PX = 3
 _GLIDE_S = 0.12
 _TALL_PX = 600
 _CONTEXT_PX = 110
@@ -44,6 +45,7 @@ class Canvas(QWidget):
         self._names: list[str] = []
         self._stale: set[Literal["times", "all"]] = {"all"}
         self._layout: LaneLayout | None = None
+        self._kept_overlays: tuple[LaneLayout, QPicture] | None = None
         self._is_first = True
         self._tops: dict[str, float] = {}
         self._legend: Legend | None = None
@@ -103,7 +105,7 @@ class Canvas(QWidget):
         if names != self._names:
             self._names = names
             self.scroll_bar.setValue(0)
-        self._glide, self.current_lane, self._is_first = None, None, True
+        self._glide, self._kept_overlays, self.current_lane, self._is_first = None, None, None, True
         self.tip.hide()
         self._start_afresh()
 
@@ -121,8 +123,9 @@ class Canvas(QWidget):
         marked = replace(before, selection=state.selection, measured_ticks=state.measured_ticks)
         dims = any(each and each.kind == "kernel" for each in (before.selection, state.selection))
         if marked == state and not dims:
+            self._update_overlays()
             self._layout = self._layout and self._layout.marked_as(state)
-            self.update()
+            self._update_overlays()
         elif replace(marked, range_ticks=state.range_ticks) == state:
             self.redraw()
         else:
@@ -210,9 +213,23 @@ class Canvas(QWidget):
                 self._timer.stop()
         with QPainter(self) as painter:
             painter.drawImage(0, 0, self._image)
-            if self.session.has_timeline:
-                paint_overlays(painter, self.lane_layout, self._ruler)
+            painter.drawPicture(0, 0, self._overlays)
             self._paint_marks(painter)
+
+    @property
+    def _overlays(self) -> QPicture:
+        """They are kept as drawing commands, which every move of the pointer plays again."""
+        layout = self.lane_layout
+        if self._kept_overlays is None or self._kept_overlays[0] is not layout:
+            self._kept_overlays = layout, QPicture()
+            if self.session.has_timeline:
+                with QPainter(self._kept_overlays[1]) as painter:
+                    paint_overlays(painter, layout, self._ruler)
+        return self._kept_overlays[1]
+
+    def _update_overlays(self) -> None:
+        if self._layout:  # Without one, all of it is about to be painted.
+            self.update(self._overlays.boundingRect().adjusted(-2, -2, 2, 2))
 
     @property
     def _ruler(self) -> QRect:
@@ -259,7 +276,7 @@ class Canvas(QWidget):
         for each in layout.placed:
             top, height_px = each.visible.top(), each.visible.height()
             if each.lane.key == self.current_lane:
-                painter.fillRect(0, top, 3, height_px, colour(theme.accent))
+                painter.fillRect(0, top, CURRENT_MARK_PX, height_px, colour(theme.accent))
             if each.lane.key in layout.state.pinned:
                 painter.fillRect(GUTTER_PX - 2, top, 2, height_px, colour(theme.warning))
         if self.drop_y_px is not None:

@@ -9,7 +9,7 @@ from wavegauge_viewer.drawing.lane_set import Placed
 from wavegauge_viewer.drawing.lanes.base import FOLDED_PX, Lane
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
 from wavegauge_viewer.view.state import ViewState
-from wavegauge_viewer.window.canvas import Canvas
+from wavegauge_viewer.window.canvas import CURRENT_MARK_PX, Canvas
 
 _MAX_HEIGHT_PX = 4000
 
@@ -32,7 +32,7 @@ class LaneControls:
 
     def make_current(self, lane: Lane | None) -> None:
         self._canvas.current_lane = lane.key if lane else None
-        self._canvas.update()
+        self._canvas.update(0, 0, CURRENT_MARK_PX, self._canvas.height())
 
     def step(self, step: int) -> None:
         placed, current = self._placed, self.current
