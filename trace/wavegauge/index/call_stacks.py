@@ -1,7 +1,7 @@
 """Nested ranges of host threads laid out by depth, and what each pixel of each depth shows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -54,6 +54,10 @@ class CallStack:
     @property
     def depth(self) -> int:
         return len(self.bounds) - 1
+
+    def depths(self, first: int, stop: int) -> Self:
+        """Keeps some depths only. Positions stay as they are."""
+        return replace(self, bounds=self.bounds[first : stop + 1])
 
     def under(self, edges: Ints) -> tuple[Ints, Floats]:
         """For each depth and pixel: the position of a range in it or MISSING, and the share that is covered.

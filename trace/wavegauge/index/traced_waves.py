@@ -16,7 +16,8 @@ STATES = (WaveState.EXEC, WaveState.STALL, WaveState.WAIT, WaveState.IDLE)
 """As they are stacked, from the bottom."""
 LAYERS = len(STATES) + 1
 """The last is for waves whose states were not recorded."""
-_LEAST_COVER = 0.3
+LEAST_COVER = 0.3
+"""What covers less of a view than this is lost in it."""
 
 
 class TracedWaves:
@@ -127,7 +128,7 @@ def traced_dispatch(trace: Trace) -> int | None:
     times = np.bincount(chosen.dispatch, chosen.end_ticks - chosen.start_ticks + 1)
     rows, (first, last) = np.flatnonzero(times), trace.span_ticks
     covered_ticks = (table.end_ticks[rows] - table.start_ticks[rows]).sum()
-    if not len(trace.wave_states) and covered_ticks >= _LEAST_COVER * (last - first):
+    if not len(trace.wave_states) and covered_ticks >= LEAST_COVER * (last - first):
         return None
     return int(times.argmax())
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from wavegauge.analysis.counters.metrics import has_counters
 from wavegauge.arrays import MISSING, Ints
 from wavegauge.hardware.capture_commands import is_sampled
-from wavegauge.index.traced_waves import traced_dispatch, traced_waves
+from wavegauge.index.traced_waves import LEAST_COVER, traced_dispatch, traced_waves
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
 from wavegauge_viewer.view.aligned_runs import AlignedRuns
@@ -18,7 +18,6 @@ from wavegauge_viewer.view.state import Range, Selection, ViewState
 
 _INSTRUCTIONS_IN_VIEW = 30
 _WAVES_IN_VIEW = 1.5
-_LEAST_COVER = 0.3
 _COLUMNS = 200
 _WHOLE_SHARE = 0.7
 """Where kernels span this much of the trace, all of it is shown."""
@@ -44,7 +43,7 @@ def around_dispatch(runs: AlignedRuns, row: int) -> Range:
         float(ticks - runs.zero_ticks[0])
         for ticks in (waves.start_ticks[mine].min(), waves.end_ticks[mine].max())
     )
-    is_lost = last - first < _LEAST_COVER * (end - start)
+    is_lost = last - first < LEAST_COVER * (end - start)
     return runs.framing((first, last) if is_lost else (min(first, start), max(last, end)), 0.02)
 
 

@@ -15,7 +15,7 @@ from wavegauge_viewer.drawing.qt import (
     draw_small,
     text_width_px,
 )
-from wavegauge_viewer.view.state import Range, Selection
+from wavegauge_viewer.view.state import Range, Selection, ViewState
 from wavegauge_viewer.view.theme import ink_on
 
 RULER_PX = 24
@@ -45,6 +45,10 @@ def paint_ruler(painter: QPainter, frame: Frame, box: QRect) -> None:
             painter.fillRect(x, box.top() + 7, 1, box.height() - 7, colour(theme.muted, 150))
             if x + 4 + text_width_px(label, CAPTION_PX) < box.width():
                 free_px = x + 12 + draw_caption(painter, x + 4, box.center().y(), label, theme.text)
+
+
+def has_overlays(state: ViewState) -> bool:
+    return bool(state.bookmarks or state.measured_ticks or state.selection or state.show_arrows)
 
 
 def paint_overlays(painter: QPainter, layout: LaneLayout, ruler: QRect) -> None:

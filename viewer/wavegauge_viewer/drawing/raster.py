@@ -166,12 +166,11 @@ def _strip(
     running: Floats, edges: Floats, span: tuple[int, int], colours: Pixels, columns: Ints, dimmed: Bools,
     background: int, outside: int, out: Pixels,
 ) -> None:  # fmt: skip
-    height, low, y = len(out), np.zeros(len(columns)), np.arange(len(out), dtype=float)[::-1, None]
+    full, low, y = len(out) * 256, np.zeros(len(columns), int), np.arange(len(out))[::-1, None] * 256
     out.fill(background)
     for share, colour in zip((np.diff(running) / np.diff(edges))[:, columns], colours, strict=False):
-        high = np.where(share > 1e-6, np.minimum(low + np.maximum(share * height, 0.5), height), low)
-        part = (np.minimum(high, y + 1) - np.maximum(low, y)).clip(0)
-        weight = np.where(part > 0.99, 256, part * 256).astype(np.uint32)
+        high = np.minimum(low + np.maximum((share * full + 0.5).astype(int), 128) * (share > 1e-6), full)
+        weight = (np.minimum(high, y + 256) - np.maximum(low, y)).clip(0).astype(np.uint32)
         ink = _towards(colour, background, dimmed * np.uint32(_DIMMED_WEIGHT))
         out[:], low = _towards(out, ink, weight), high
     out[:, (edges[columns + 1] <= span[0]) | (edges[columns] >= span[1])] = outside
@@ -194,25 +193,25 @@ def strip(
     Columns beyond `span` get the colour `outside`.
     """
     height, width = out.shape
-    lows, highs, inks = np.zeros(width), np.zeros(width), np.empty(width, np.uint32)
+    # Heights are in 256ths of a pixel.
+    lows, highs, inks = np.zeros(width, np.int32), np.zeros(width, np.int32), np.empty(width, np.uint32)
     out.fill(background)
     for layer in range(len(running)):
         if running[layer, -1] == running[layer, 0]:
             continue
-        dim = _towards(colours[layer], background, _DIMMED_WEIGHT)
+        ink, dim = colours[layer], _towards(colours[layer], background, _DIMMED_WEIGHT)
         for x in range(width):
             at, low = np.uint64(columns[x]), highs[x]
             after = at + np.uint64(1)
             share = (running[layer, after] - running[layer, at]) / (edges[after] - edges[at])
             # Anything above zero gets half a pixel, so that short work stays visible.
-            lows[x], highs[x] = low, min(low + max(share * height, 0.5), height) if share > 1e-6 else low
-            inks[x] = dim if dimmed[x] else colours[layer]
+            thickness = max(int(share * (height * 256) + 0.5), 128) if share > 1e-6 else 0
+            lows[x], highs[x], inks[x] = low, min(low + thickness, height * 256), dim if dimmed[x] else ink
         for y in range(height):
-            line = out[height - 1 - y]
-            for x in range(width):
-                part = min(highs[x], y + 1.0) - max(lows[x], float(y))
-                if part > 0:
-                    line[x] = inks[x] if part > 0.99 else _towards(line[x], inks[x], int(part * 256))
+            line, bottom, top = out[height - 1 - y], np.int32(y * 256), np.int32(y * 256 + 256)
+            for x in range(width):  # It has no branch, so that many pixels are done at once.
+                part = np.int32(min(highs[x], top) - max(lows[x], bottom))
+                line[x] = _towards(line[x], inks[x], max(part, np.int32(0)))
     for x in range(width):
         if edges[columns[x] + 1] <= span[0] or edges[columns[x]] >= span[1]:
             out[:, x] = outside

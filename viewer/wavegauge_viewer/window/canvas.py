@@ -13,7 +13,7 @@ from wavegauge_viewer.drawing.lane_set import RIGHT_MARGIN_PX, LaneLayout
 from wavegauge_viewer.drawing.lanes.base import GUTTER_PX, Hit, Lane
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
 from wavegauge_viewer.drawing.legend import Legend
-from wavegauge_viewer.drawing.overlays import RULER_PX, paint_overlays, paint_ruler
+from wavegauge_viewer.drawing.overlays import RULER_PX, has_overlays, paint_overlays, paint_ruler
 from wavegauge_viewer.drawing.qt import colour, configured, guarded
 from wavegauge_viewer.panels.tip import Tip
 from wavegauge_viewer.session.session import Session
@@ -222,7 +222,7 @@ class Canvas(QWidget):
         layout = self.lane_layout
         if self._kept_overlays is None or self._kept_overlays[0] is not layout:
             self._kept_overlays = layout, QPicture()
-            if self.session.has_timeline:
+            if self.session.has_timeline and has_overlays(layout.state):
                 with QPainter(self._kept_overlays[1]) as painter:
                     paint_overlays(painter, layout, self._ruler)
         return self._kept_overlays[1]

@@ -7,6 +7,7 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
 from wavegauge.arrays import MISSING, Ints
+from wavegauge.index.call_stacks import CallStack
 from wavegauge.index.spans import SpanRow
 from wavegauge.index.traced_waves import LAYERS, STATES, StateLevels, TracedWaves
 from wavegauge_viewer.drawing import state_raster
@@ -46,13 +47,25 @@ class TracedUnit(UnitWaves):
     def _instructions(self) -> list[SpanRow]:
         return [self._traced.instruction_row(row.items) for row in self.rows]
 
+    @cached_property
+    def _instruction_stack(self) -> CallStack:
+        return CallStack.of_rows(self._instructions)
+
+    def _instructions_under(self, frame: Frame, first: int, last: int) -> Ints | None:
+        """Gives the records of some rows as [row, x], or None if this CU has none."""
+        stack = self._instruction_stack
+        if not len(stack.items):
+            return None
+        positions, _ = stack.depths(first, last).under(frame.edges)
+        return np.where(positions == MISSING, MISSING, stack.items.take(positions)).take(frame.columns, 1)
+
     def _find_marks(self, code_rows: tuple[int, ...]) -> list[SpanRow]:
         return [self._traced.stretches(self._traced.executions(code_rows, row.items)) for row in self.rows]
 
     def prepare(self, frame: Frame) -> None:
         self._levels.means(frame.edges)
         self._marks(frame.marked_code)
-        self._instructions[0].under(frame.edges)
+        self._instructions_under(frame, 0, 1)
         instruction_colours(self._traced.trace)
 
     def _shows_instructions(self, frame: Frame) -> bool:
@@ -79,20 +92,16 @@ class TracedUnit(UnitWaves):
         state_raster.stack_rows(
             shares, first * LAYERS, colours, frame.columns, bar_lines, lines - gap, pixels
         )
-        records = [
-            row.items_under(frame.edges)[frame.columns]
-            for row in self._instructions[first : last if bar_lines else 0]
-        ]
-        code, inks = self._traced.trace.instructions.code, instruction_colours(self._traced.trace)
-        if records:
-            under = np.array(records)
-            pixels[:, :bar_lines] = state_raster.bars(under, inks[code[under]], theme.background)[:, None]
+        under = self._instructions_under(frame, first, last) if bar_lines else None
+        if under is not None:
+            inks = instruction_colours(self._traced.trace)[self._traced.trace.instructions.code[under]]
+            pixels[:, :bar_lines] = state_raster.bars(under, inks, theme.background)[:, None]
         marked = self._marks(frame.marked_code)[first:last] if frame.marked_code else []
         for row, marks in zip(pixels, marked, strict=False):
             row[: max(lines // 6, 1), (marks.under(frame.edges) >= 0)[frame.columns]] = theme.text
         area = QRectF(box.left(), box.top() + first * row_px, box.width(), (last - first) * row_px)
         draw_pixels(painter, area, pixels.reshape(-1, len(frame.columns)))
-        if records and row_px >= _LABELLED_ROW_PX:
+        if under is not None and row_px >= _LABELLED_ROW_PX:
             area.setHeight(bar_lines / frame.scale)
             self._paint_labels(painter, frame, area, row_px, under)
 

@@ -1,6 +1,5 @@
 """The single waves of one CU, by SIMD and slot."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -66,7 +65,7 @@ class UnitWaves:
         first, last = self._in_sight(painter, box)
         if last <= first:
             return
-        in_sight = replace(stack, bounds=stack.bounds[first : last + 1])
+        in_sight = stack.depths(first, last)
         pixels, least_px = np.empty((last - first, len(frame.columns)), np.uint32), LABEL_MIN_PX * frame.scale
         paper = frame.theme.background
         wide = raster.bars(
