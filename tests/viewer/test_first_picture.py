@@ -1,15 +1,18 @@
 """What a capture opens on: its range, its scales, its ruler and its colours."""
 
+from dataclasses import replace
 from itertools import combinations
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PySide6.QtCore import QRect
 
 import wavegauge
+import wavegauge_viewer
 from small_traces import two_kernels
 from support import data
-from wavegauge.model import Device, Dispatches, HostCalls, Trace, Waves
+from wavegauge.model import Device, Dispatches, Events, HostCalls, Trace, Waves
 from wavegauge.model.tidy import tidy
 from wavegauge_viewer.drawing.first_view import first_view
 from wavegauge_viewer.drawing.lane_set import LaneLayout, LaneSet
@@ -121,6 +124,14 @@ def test_the_ruler_counts_from_a_stated_origin(clock, shown, origin, first_mark)
     assert (clock.origin(axis)[1], (round(ticks), label)) == (origin, first_mark)
 
 
+def test_the_legend_names_the_colours_of_events(tmp_path):
+    kinds = ["barrier", "lost", "submit", "my own kind"]
+    events = Events.build(start_ticks=[0, 10, 20, 30], end_ticks=[1, 11, 21, 31], kind=kinds)
+    wavegauge_viewer.shot(replace(program([0], 10**6), events=events), tmp_path / "a.svg", whole=True)
+    texts = [each.text for each in ElementTree.parse(tmp_path / "a.svg").iterfind(".//{*}text")]
+    assert "Events, barrier, missing data, other" in ", ".join(texts)
+
+
 def test_neighbouring_kernels_differ_in_colour_however_many_there_are():
     names = [f"kernel_{number}" for number in range(60)] * 5
     runs = lanes_of(program(np.arange(300) * 100, 90, names)).runs
@@ -129,9 +140,25 @@ def test_neighbouring_kernels_differ_in_colour_however_many_there_are():
     assert (colours[:60] == colours[60:120]).all()
 
 
-def oklab(rgb):
+# How linear RGB looks without red or without green cones, after Machado, Oliveira and Fernandes (2009).
+COLOUR_BLINDNESS = {
+    "protanopia": [
+        [0.152286, 1.052583, -0.204868],
+        [0.114503, 0.786281, 0.099216],
+        [-0.003882, -0.048116, 1.051998],
+    ],
+    "deuteranopia": [
+        [0.367322, 0.860646, -0.227968],
+        [0.280085, 0.672501, 0.047413],
+        [-0.01182, 0.04294, 0.968881],
+    ],
+}
+
+
+def oklab(rgb, blindness=None):
     srgb = np.array([rgb >> 16 & 255, rgb >> 8 & 255, rgb & 255]) / 255
     linear = np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+    linear = (COLOUR_BLINDNESS[blindness] @ linear).clip(0, 1) if blindness else linear
     cones = [[0.41222, 0.53633, 0.05145], [0.2119, 0.6807, 0.1074], [0.0883, 0.28172, 0.62998]]
     axes = [[0.21045, 0.79362, -0.00407], [1.978, -2.42859, 0.45059], [0.0259, 0.78277, -0.80868]]
     return axes @ np.cbrt(cones @ linear)
@@ -166,3 +193,21 @@ def test_no_colour_means_two_things(name):
         and min(np.linalg.norm(oklab(a) - oklab(int(b))) for b in own.heat[1::8]) < 0.04
     ]
     assert close == []
+
+
+@pytest.mark.parametrize("blindness", COLOUR_BLINDNESS)
+@pytest.mark.parametrize(
+    ("colours", "least"),
+    [
+        (theme.STATE_COLOURS.values(), 0.1),
+        (theme.CATEGORIES, 0.05),
+        (theme.GAP_CAUSES.values(), 0.05),
+        (theme.ACTIVITIES.values(), 0.05),
+        ([rgb for _, rgb in theme.INSTRUCTION_KINDS.values()], 0.05),
+        *((each.shares.values(), 0.04) for each in theme.THEMES.values()),
+    ],
+    ids=["states", "kernels", "gaps", "ranks", "instructions", *(f"{name} slots" for name in theme.THEMES)],
+)
+def test_the_colours_of_one_lane_differ_for_the_red_green_blind(colours, least, blindness):
+    seen = {f"{rgb:x}": oklab(rgb, blindness) for rgb in colours}
+    assert [(a, b) for a, b in combinations(seen, 2) if np.linalg.norm(seen[a] - seen[b]) < least] == []

@@ -13,7 +13,7 @@ from wavegauge.text.wording import spaced
 from wavegauge_viewer.drawing.lane_set import LaneSet
 from wavegauge_viewer.drawing.lanes.heat import HeatLane
 from wavegauge_viewer.drawing.lanes.occupancy import OccupancyLane
-from wavegauge_viewer.drawing.lanes.records import call_tints
+from wavegauge_viewer.drawing.lanes.records import call_tints, event_colour
 from wavegauge_viewer.drawing.qt import CAPTION_PX, colour, draw_caption, text_width_px
 from wavegauge_viewer.drawing.raster import BAND_WEIGHT
 from wavegauge_viewer.view.code_words import instruction_colours
@@ -26,6 +26,7 @@ from wavegauge_viewer.view.theme import (
     MINOR_TINTS,
     STATE_COLOURS,
     THEMES,
+    UNKNOWN,
     mix,
 )
 
@@ -123,6 +124,14 @@ def _sections(lane_set: LaneSet, state: ViewState) -> list[list[_Entry]]:
     if "idle" in kinds:
         sections.append([_Entry("Idle"), *(_Entry(spaced(name), GAP_CAUSES[name]) for name in causes)])
     sections.append([_Entry("Calls and copies"), *_call_entries(lane_set, kinds, causes, theme.neutral)])
+    if "events" in kinds:
+        used = {event_colour(name) for each in runs.documents for name in each.trace.events.kind.names}
+        words = {rgb: "other" if rgb == UNKNOWN else spaced(name) for name, rgb in GAP_CAUSES.items()}
+        sections.append(
+            [_Entry("Events"), *(_Entry(word, rgb) for rgb, word in words.items() if rgb in used)]
+        )
+    if "steps" in kinds and any(each.unusual_steps for each in runs.documents):
+        sections.append([_Entry("Steps"), _Entry("unusual", theme.muted)])
     if state.squeeze_idle:
         sections.append([_Entry("Ruler"), _Entry("squeezed", theme.warning, dashed=True)])
     if "occupancy" in kinds:

@@ -1,7 +1,8 @@
 """Colours, as 0xFFRRGGBB. Each has one meaning in a view, which a test checks by their distances.
 
 Kernels are greens, teals and purples, idle time is warm, blue is an amount, and what lies behind the
-measurements (empty slots and the host's stacks) is close to the background.
+measurements (empty slots and the host's stacks) is close to the background. Those that share a lane also
+differ under red-green colour blindness.
 """
 
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ from wavegauge.model.code_tables import WaveState
 Pixels: TypeAlias = NDArray[np.uint32]
 
 CATEGORIES = (
-    *(0xFF12B7B0, 0xFF845EE2, 0xFF70E6A8, 0xFFC899F2, 0xFF168859),
-    *(0xFF52DFFA, 0xFFCB53DE, 0xFF007083, 0xFF7532A8, 0xFF26B558),
+    *(0xFF12B7B0, 0xFF845CE1, 0xFF70E6A8, 0xFFC899F2, 0xFF168859),
+    *(0xFF52DFFA, 0xFFCE5CDC, 0xFF007083, 0xFF7532A8, 0xFF26B558),
 )
 """The kernels, queues or limiters that a legend names."""
 MINOR_TINTS = (0xFF648E80, 0xFFACA5CC, 0xFF8FBCAE, 0xFF786C90)
@@ -27,27 +28,27 @@ MEASURE = 0xFF4C90AE
 USED = 0xFF2987E9
 """Slots or time that went to work."""
 GAP_CAUSES = {
-    "host_late": 0xFFE34329,
+    "host_late": 0xFFE1413C,
     "host_sync": 0xFFF69A26,
-    "copy": 0xFFF0D442,
+    "copy": 0xFFF0D43E,
     "allocation": 0xFFF480B0,
     "queue_wait": 0xFFC82973,
-    "barrier": 0xFFA46015,
+    "barrier": 0xFFA36715,
     "dispatch_overhead": 0xFFF3B79A,
-    "profiler": 0xFF968E28,
+    "profiler": 0xFFA39515,
     "missing_data": 0xFF96232B,
-    "unknown": 0xFF928A8A,
-    "driver": 0xFFD8837A,
+    "unknown": 0xFF91888D,
+    "driver": 0xFFD98577,
 }
 """A copy, an allocation or a wait on the host has the colour of the gaps that it makes."""
 UNKNOWN = GAP_CAUSES["unknown"]
 ACTIVITIES = {"compute": USED, "exposed communication": 0xFFEE7002, "exposed copies": GAP_CAUSES["copy"]}
 """What a rank's time goes to, besides idling."""
 STATE_COLOURS = {
-    WaveState.EXEC: 0xFF66C733,
-    WaveState.STALL: 0xFFF32B5C,
-    WaveState.WAIT: 0xFFF0B620,
-    WaveState.IDLE: 0xFF9FA2A0,
+    WaveState.EXEC: 0xFF7EB800,
+    WaveState.STALL: 0xFFF2295C,
+    WaveState.WAIT: 0xFFE5CC6F,
+    WaveState.IDLE: 0xFFA0A2A1,
 }
 INSTRUCTION_KINDS = {
     "vmem_wait": ("memory wait", 0xFFC8900F),
@@ -56,7 +57,7 @@ INSTRUCTION_KINDS = {
     "matrix": ("matrix", 0xFF4351E4),
     "vmem_issue": ("memory", 0xFFF995EB),
     "lds_issue": ("LDS", 0xFF8A8AF0),
-    "valu": ("vector ALU", 0xFF00BFE4),
+    "valu": ("vector ALU", 0xFF00C1E3),
     "nop": ("s_nop", 0xFFB1BD3E),
     "rest": ("scalar and other", 0xFF9D7D55),
 }
@@ -109,7 +110,7 @@ THEMES = {
         accent=0xFF5AA9F5,
         warning=0xFFF0B24A,
         neutral=0xFF5D636F,
-        empty=(0xFF44261C, 0xFF572B4D, 0xFF844259, 0xFF595F1C, 0xFF845011, 0xFF403B11, 0xFF544F4B),
+        empty=(0xFF44261C, 0xFF572B4D, 0xFF84435F, 0xFF556230, 0xFF864E02, 0xFF403B11, 0xFF544F47),
         stack_roles=(0xFF2B556D, 0xFF4E4172, 0xFF2F353D, 0xFF245844, 0xFF8D5B6A, 0xFF78714D),
         heat_stops=(0xFF1F2F69, 0xFF1E55B2, 0xFF2987E9, 0xFF8EC2FC),
     ),
@@ -122,7 +123,7 @@ THEMES = {
         accent=0xFF1667C4,
         warning=0xFF9A5B00,
         neutral=0xFFBBBCC7,
-        empty=(0xFFFFE2D2, 0xFFF6C1EB, 0xFFFCAABE, 0xFFC8E69E, 0xFFFAD291, 0xFFC8C193, 0xFFD9CECC),
+        empty=(0xFFFFE2D2, 0xFFF6C1EC, 0xFFFCA9BC, 0xFFC3E6A6, 0xFFFFD288, 0xFFC8C193, 0xFFDCCFCC),
         stack_roles=(0xFFA6DED9, 0xFFC7BCEF, 0xFFFDDEFF, 0xFFC4EFDA, 0xFFD0A5AF, 0xFFA8AF7B),
         heat_stops=(0xFFD3EAFF, 0xFF80C1FD, 0xFF2B8BEB, 0xFF124AA6),
     ),

@@ -75,15 +75,15 @@ def fusion(study: Study) -> Iterator[Finding]:
             fault="unfused_memory_bound",
             title="Elementwise kernels pass their results through memory",
             why=sentences(
-                f"Runs of {_SHORTEST_CHAIN} or more take {study.amount(ledger.weights[chained].sum())}. "
-                "Each reads its "
-                "input and writes its output, and computes little.",
+                f"Such kernels run {_SHORTEST_CHAIN} or more in a row for "
+                f"{study.amount(ledger.weights[chained].sum())}.",
+                "Each reads its input and writes its output, and computes little.",
                 throughput_text(study, chained),
             ),
             advice="Fuse them, with torch.compile, a library's fused operator or a kernel of your own.",
             method=f"The run was replayed with up to {_LONGEST_CHAIN} neighbours fused into a kernel that "
-            "lasts a little "
-            "longer than the longest of them. The trace does not show that they work on the same data.",
+            "lasts a little longer than the longest of them. The trace does not show that they work on the "
+            "same data.",
         )
 
 

@@ -287,7 +287,7 @@ class Study:
             caller not in ("", names["frame"]) and f"under {short_frame(caller)}",
         ]
         text = ", ".join(part for part in parts if isinstance(part, str) and part)
-        text += f" ({percent(share)} of it is there)" if text and share < _MOST_OF_IT else ""
+        text += f" (this place accounts for {percent(share)})" if text and share < _MOST_OF_IT else ""
         return Site(
             Where(None, operator or None, names["module"] or None, names["frame"] or None, None, rank), text
         )

@@ -149,8 +149,11 @@ def _step_label(frame: Frame, row: int) -> str:
 
 def _event_colours(frame: Frame, rows: Ints) -> Pixels:
     kinds = frame.document.trace.events.kind
-    colours = [GAP_CAUSES.get(_CAUSE_OF_EVENT.get(kind, kind), UNKNOWN) for kind in kinds.names]
-    return np.array(colours, np.uint32)[kinds.codes[rows]]
+    return np.array([event_colour(kind) for kind in kinds.names], np.uint32)[kinds.codes[rows]]
+
+
+def event_colour(kind: str) -> int:
+    return GAP_CAUSES.get(_CAUSE_OF_EVENT.get(kind, kind), UNKNOWN)
 
 
 def _gap_colours(frame: Frame, rows: Ints) -> Pixels:
