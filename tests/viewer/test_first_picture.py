@@ -16,6 +16,8 @@ from wavegauge.model import Device, Dispatches, Events, HostCalls, Trace, Waves
 from wavegauge.model.tidy import tidy
 from wavegauge_viewer.drawing.first_view import first_view
 from wavegauge_viewer.drawing.lane_set import LaneLayout, LaneSet
+from wavegauge_viewer.drawing.legend import Legend
+from wavegauge_viewer.startup.examples import find_example
 from wavegauge_viewer.view import theme
 from wavegauge_viewer.view.aligned_runs import AlignedRuns
 from wavegauge_viewer.view.axis import DisplayClock, TimeAxis, Warp
@@ -130,6 +132,14 @@ def test_the_legend_names_the_colours_of_events(tmp_path):
     wavegauge_viewer.shot(replace(program([0], 10**6), events=events), tmp_path / "a.svg", whole=True)
     texts = [each.text for each in ElementTree.parse(tmp_path / "a.svg").iterfind(".//{*}text")]
     assert "Events, barrier, missing data, other" in ", ".join(texts)
+
+
+def test_the_legend_leaves_out_no_kernel_in_vain():
+    lane_set, state = lanes_of(*find_example("gpt2_train").traces()), ViewState(show_causes=True)
+    one_line = Legend(lane_set, state, 1400, most_lines=1)
+    assert one_line.height_px < Legend(lane_set, state, 1400).height_px
+    labels = [entry.label for _, _, entry in one_line._placed]
+    assert 2 < labels.index("other kernels") - 1 < 11
 
 
 def test_neighbouring_kernels_differ_in_colour_however_many_there_are():

@@ -50,6 +50,9 @@ class Legend:
         self._theme = THEMES[state.theme]
         sections = _sections(lane_set, state)
         left_out = 0
+        if sections and _has_spare_names(sections[0]):  # No name is left out unless that saves a line.
+            fewest = [*sections[0][:2], _Entry("+9 more"), sections[0][-1]]
+            most_lines = max(most_lines, self._place([fewest, *sections[1:]], width_px))
         while (lines := self._place(sections, width_px)) > most_lines and _has_spare_names(sections[0]):
             left_out += 1
             sections[0][-2 - (left_out > 1) : -1] = [_Entry(f"+{left_out} more")]

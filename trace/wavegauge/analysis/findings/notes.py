@@ -15,12 +15,15 @@ from wavegauge.analysis.findings.unknowns import unexplained, unknown_slots
 from wavegauge.analysis.findings.wasted_work import mean_throughput, throughput_text
 from wavegauge.arrays import Floats, sums_by
 from wavegauge.hardware.capture_commands import throughput_advice
+from wavegauge.model import Trace
 from wavegauge.text.wording import capitalised, percent, sentences
 
 _NOTABLE_BLIND = 0.1
 _DECODE = (
     "Open the ui_output folder that rocprofv3 decodes, with its wave files: they have the states and stalls."
 )
+_SEE_CODE = "See which instructions stall with `wavegauge hotspots`, or in the window's Code panel."
+_LACKING_FILES = ("code_unreadable", "instructions_unnamed", "wave_file_damaged", "wave_file_missing")
 
 
 def notes(study: Study, *, found_changes: bool) -> Iterator[Finding]:
@@ -78,7 +81,8 @@ def _nothing_to_gain(study: Study, weights: Floats) -> Finding:
     elif bound:
         title, advice = f"{view.name} is bound by {LIMITS[bound].noun}", LIMITS[bound].remark
     elif study.is_thread_trace:
-        title, advice = f"This capture does not say what the waves of {view.name} wait for", _DECODE
+        title = f"This capture does not say what the waves of {view.name} wait for"
+        advice = _how_to_see_waits(study.trace)
     elif np.isnan(memory):
         advice = f"How near the peaks its kernels run is unknown. {throughput_advice(study.trace)}"
     else:
@@ -88,6 +92,12 @@ def _nothing_to_gain(study: Study, weights: Floats) -> Finding:
         counters.about(view),
     )
     return _note(study, weights, "used", FindingText(title, why, advice), evidence)
+
+
+def _how_to_see_waits(trace: Trace) -> str:
+    """A decoded folder that is already open needs its missing files, or else a look at its code."""
+    lacking = (each.text for code in _LACKING_FILES for each in trace.diagnostics if each.code == code)
+    return next(lacking, _SEE_CODE if len(trace.wave_states) else _DECODE)
 
 
 def _note(study: Study, weights: Floats, cause: str, told: FindingText, evidence: str = "") -> Finding:
