@@ -8,6 +8,7 @@ from ledger_traces import launches
 from wavegauge import explain, load
 from wavegauge.analysis.findings.replay import Replay, WhatIf
 from wavegauge.analysis.gaps.table import host_activity
+from wavegauge_viewer.startup.examples import find_example
 
 H100 = {"id": 0, "name": "NVIDIA H100 80GB HBM3", "computeMajor": 9, "computeMinor": 0, "numSms": 132}
 ELEMENTWISE = "void at::native::vectorized_elementwise_kernel<4, {}>()"
@@ -171,3 +172,11 @@ def test_text_keeps_to_the_width_and_its_details_to_a_flag(file, tmp_path, cli, 
     assert "\x1b" not in plain and "Method" not in plain
     assert max(map(len, plain.partition("Kernel ")[0].splitlines())) <= 70
     assert "Method" in cli("explain", path, "--details").out
+
+
+def test_the_compiled_replay_saves_what_the_plain_one_does(monkeypatch):
+    (plain,), (compiled,) = (find_example("gpt2_train").traces() for _ in range(2))
+    expected = explain(plain)["findings"]
+    monkeypatch.setattr("wavegauge.analysis.findings.replay._WORTH_COMPILING_EVENTS", 0)
+    assert len(expected) > 2
+    assert explain(compiled)["findings"] == expected

@@ -17,7 +17,8 @@ from wavegauge.arrays import MISSING, NEVER, Bools, Floats, Ints, TimeSet, group
 from wavegauge.arrays.compiled import compiled
 from wavegauge.model.host_calls import Call
 
-_WORTH_COMPILING_EVENTS = 100_000
+_WORTH_COMPILING_EVENTS = 1_000_000
+"""Over all replays of a GPU. Python takes about as long for so many as Numba takes to load."""
 _FULL_QUEUE_NS = 1_000_000
 """A launch this far ahead of its kernel may have waited for room in the queue."""
 _WAIT, _QUEUE_WAIT, _LAUNCH, _START = range(4)
@@ -50,6 +51,7 @@ class Replay:
 class _DeviceReplay:
     def __init__(self, host: HostActivity, dispatch_rows: Ints) -> None:
         trace, calls = host.trace, host.trace.host_calls
+        self._events_replayed = 0
         self._device = int(trace.dispatches.device[dispatch_rows[0]])
         self._rows = dispatch_rows, host.copies(self._device).rows
         tables = trace.dispatches.take(self._rows[0]), trace.copies.take(self._rows[1])
@@ -117,10 +119,11 @@ class _DeviceReplay:
                 np.append(min(time.starts[0], self._times[0]), self._times[:-1]), self._times
             )
         arrays = (*self._fixed, cuts, np.where(unblocked, self._lengths, -1), spared)
-        if len(self._times) > _WORTH_COMPILING_EVENTS:
+        self._events_replayed += len(self._times)
+        if self._events_replayed > _WORTH_COMPILING_EVENTS:
             gains = _gains_compiled(*arrays)
         else:
-            gains = _gains(*(values.tolist() for values in arrays))
+            gains = _gains(*(values.data for values in arrays))
         return max(0.0, float((np.asarray(gains)[self._lasts] + self._end_slacks).min()))
 
 

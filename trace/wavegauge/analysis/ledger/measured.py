@@ -17,6 +17,7 @@ from wavegauge.analysis.ledger.segments import Segments, Share, SlotCapacity
 from wavegauge.analysis.ledger.survey import WaveStatistics, by_cu, survey
 from wavegauge.arrays import MISSING, Bools, Floats, Ints, spread, turns
 from wavegauge.arrays.intervals import neighbours, overlapped
+from wavegauge.arrays.sorted_search import count_up_to
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Device, Diagnostic, Trace, WaveFlag, Waves
 from wavegauge.model.wave_order import unit_bounds
@@ -124,13 +125,13 @@ class _Axis:
 class _Areas:
     """The integral, over each segment, of how many intervals are open."""
 
-    def __init__(self, axis: _Axis) -> None:
-        self.axis = axis
+    def __init__(self, axis: _Axis, waves: int) -> None:
+        self.axis, self._count_up_to = axis, count_up_to.for_rows(waves)
         self.steps, self.late = np.zeros(len(axis.edges), np.int64), np.zeros(len(axis.edges))
 
     def add(self, positions: Ints, step: int) -> Ints:
         """Sorted starts (step 1) or ends (step -1). Returns the segment of each."""
-        segment = np.searchsorted(self.axis.edges, positions, "right") - 1
+        segment = self._count_up_to(self.axis.edges, positions) - 1
         np.add.at(self.steps, segment, step)
         np.add.at(self.late, segment, (positions - self.axis.edges[segment]) * float(step))
         return segment
@@ -144,7 +145,7 @@ def _fill(
     trace: Trace, found: Ceilings, bounds: Ints, axis: _Axis, stats: WaveStatistics
 ) -> tuple[Floats, Floats]:
     """Wave time and held time in each segment. Also sets the peak, ramp and workgroups' lives in `stats`."""
-    used, held = _Areas(axis), _Areas(axis)
+    used, held = (_Areas(axis, len(trace.waves)) for _ in range(2))
     sizes = np.append(np.maximum(found.waves_per_workgroup, 1), np.ones(len(trace.devices), np.int32))
     grouped = stats.with_workgroup == stats.waves
     for waves, owner in by_cu(trace, bounds):
@@ -159,7 +160,7 @@ def _fill(
         held.add(np.sort(group_ends[early]), -1)
         ends.sort()
         used.add(ends, -1)
-        resident = np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts, "right")
+        resident = np.arange(1, len(starts) + 1) - count_up_to.for_rows(len(trace.waves))(ends, starts)
         np.maximum.at(stats.peak, axis.owner[used.add(starts, 1)], resident.astype(np.int32))
     return used.totals(), held.totals()
 

@@ -60,9 +60,9 @@ def host_pieces(trace: Trace, starts: Ints, ends: Ints, following: Ints) -> Host
     changes, parts = _changes(program), [(following[:0], starts[:0], ends[:0])]
     for key, rows in by_thread(process, thread):
         threads = {key, (key[0], int(main[rows[0]]))}
-        edges = np.unique(
-            np.concatenate([[-NEVER, NEVER], *(changes.get(each, [NEVER]) for each in threads)])
-        )
+        edges = np.concatenate([[-NEVER, NEVER], *(changes.get(each, [NEVER]) for each in threads)])
+        edges.sort()
+        edges = edges[np.append(True, edges[1:] != edges[:-1])]  # np.unique would hash them, which is slower.
         first = np.searchsorted(edges, starts[rows], "right") - 1
         owner, turn = spread(np.maximum(np.searchsorted(edges, ends[rows]) - first, 1))
         stretch, edge = rows[owner], first[owner] + turn

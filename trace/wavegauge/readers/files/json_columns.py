@@ -103,9 +103,10 @@ def _scan(  # noqa: C901 (Calls that pass arrays would halve its speed.)
     texts: int,
 ) -> tuple[int, int]:
     """Returns the numbers of rows and texts, or MISSING. `data` ends in a zero, which stops every loop."""
+    # An unsigned index spares Numba its test for a negative one.
     refused, at, row, depth, after_value, after_comma = (MISSING, 0), 0, -1, 0, False, False
     while at < len(data) - 1:
-        byte = data[at]
+        byte = data[np.uint64(at)]
         at += 1
         if byte == _SPACE or (byte >= _TAB and byte <= _RETURN):
             continue
@@ -127,22 +128,22 @@ def _scan(  # noqa: C901 (Calls that pass arrays would halve its speed.)
             continue
 
         code = depth
-        byte = data[at]
+        byte = data[np.uint64(at)]
         while byte != _QUOTE and byte >= _SPACE and byte != _BACKSLASH:
             code = (code ^ byte) * _HASH_FACTOR
             at += 1
-            byte = data[at]
+            byte = data[np.uint64(at)]
         if byte != _QUOTE or data[at + 1] != _COLON:
             return refused
         at += 2
-        while data[at] == _SPACE:
+        while data[np.uint64(at)] == _SPACE:
             at += 1
         place = (code >> 20) & (_KEY_PLACES - 1)
         while keys[place, 1] != MISSING and keys[place, 0] != code:
             place = (place + 1) & (_KEY_PLACES - 1)
         column = keys[place, 1]
         kind = MISSING if column == MISSING else kinds[column]
-        byte, start = data[at], at
+        byte, start = data[np.uint64(at)], at
 
         if kind == Kind.OBJECT:
             if byte != _OPEN:
@@ -154,19 +155,19 @@ def _scan(  # noqa: C901 (Calls that pass arrays would halve its speed.)
             sign, number = 1, 0
             if byte == _MINUS:
                 sign, start, at = -1, at + 1, at + 1
-            byte = data[at]
+            byte = data[np.uint64(at)]
             while byte >= _ZERO and byte <= _NINE:
                 number = number * 10 + (byte - _ZERO)
                 at += 1
-                byte = data[at]
+                byte = data[np.uint64(at)]
             if not 0 < at - start <= 18 or (kind == Kind.THOUSANDTHS and number >= NO_NUMBER // 1000):
                 return refused
             if kind == Kind.THOUSANDTHS:
                 at += byte == _POINT
                 for _ in range(3):
                     number *= 10
-                    if data[at] >= _ZERO and data[at] <= _NINE:
-                        number += data[at] - _ZERO
+                    if data[np.uint64(at)] >= _ZERO and data[np.uint64(at)] <= _NINE:
+                        number += data[np.uint64(at)] - _ZERO
                         at += 1
             rows[row, column] = sign * number
             continue
@@ -175,18 +176,18 @@ def _scan(  # noqa: C901 (Calls that pass arrays would halve its speed.)
             return refused
         level = 0  # Setting the bit of a space turns square brackets into braces.
         while True:
-            byte = data[at]
+            byte = data[np.uint64(at)]
             if byte == _QUOTE:
                 at += 1
-                byte = data[at]
+                byte = data[np.uint64(at)]
                 while byte != _QUOTE:
                     if byte == _BACKSLASH:
                         at += 1
-                        byte = data[at]
+                        byte = data[np.uint64(at)]
                     if byte < _SPACE:
                         return refused
                     at += 1
-                    byte = data[at]
+                    byte = data[np.uint64(at)]
             elif byte | _SPACE == _OPEN:
                 level += 1
             elif not level and (byte == _COMMA or byte | _SPACE == _CLOSE or byte <= _SPACE):
@@ -202,7 +203,7 @@ def _scan(  # noqa: C901 (Calls that pass arrays would halve its speed.)
             continue
         code = _HASH_START
         for position in range(start, at):
-            code = (code ^ data[position]) * _HASH_FACTOR
+            code = (code ^ data[np.uint64(position)]) * _HASH_FACTOR
         place = (code ^ (code >> 32)) & (_TEXT_PLACES - 1)
         while known[place, 1] and known[place, 0] != code:
             place = (place + 1) & (_TEXT_PLACES - 1)
