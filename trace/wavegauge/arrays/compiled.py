@@ -23,7 +23,8 @@ R = TypeVar("R")
 os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
 
 MANY_ROWS = 1 << 23
-_FRAME_FIRST_S = 0.2
+_FRAME_FIRST_S = 0.5
+"""Loading slows every other thread, so it waits for the first frame and the one with the analysis."""
 
 _waiting_helpers: list[Callable[..., Any]] = []
 _in_numba = threading.RLock()
