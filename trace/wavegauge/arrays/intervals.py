@@ -88,10 +88,16 @@ def _pack(starts: Ints, ends: Ints) -> Ints:
 _pack_compiled = compiled()(_pack)
 
 
+def sorted_distinct(values: Ints) -> Ints:
+    """As `np.unique`, which would hash them and is slower for many."""
+    values = np.sort(values)
+    is_first: Bools = np.append(True, values[1:] != values[:-1])[: len(values)]
+    return values[is_first]
+
+
 def step_sums(starts: Ints, ends: Ints, values: Floats) -> tuple[Ints, Floats]:
     """(times, sums): for each row of `values`, its sum over the intervals open from each time to the next."""
-    times = np.sort(np.concatenate([starts, ends]))
-    times = times[np.append(True, times[1:] != times[:-1])[: len(times)]]
+    times = sorted_distinct(np.concatenate([starts, ends]))
     opens, closes = np.searchsorted(times, starts), np.searchsorted(times, ends)
     sums = np.empty((len(values), len(times)))
     for total, mine in zip(sums, values, strict=True):

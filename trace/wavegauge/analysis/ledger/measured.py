@@ -16,7 +16,7 @@ from wavegauge.analysis.ledger.imbalance import add_workgroup_lives
 from wavegauge.analysis.ledger.segments import Segments, Share, SlotCapacity
 from wavegauge.analysis.ledger.survey import WaveStatistics, by_cu, survey
 from wavegauge.arrays import MISSING, Bools, Floats, Ints, spread, turns
-from wavegauge.arrays.intervals import neighbours, overlapped
+from wavegauge.arrays.intervals import neighbours, overlapped, sorted_distinct
 from wavegauge.arrays.sorted_search import count_up_to
 from wavegauge.errors import WavegaugeError
 from wavegauge.model import Device, Diagnostic, Trace, WaveFlag, Waves
@@ -114,8 +114,7 @@ class _Axis:
             stats.last_end_ticks,
         )
         turns = [(self.shift + t)[traced] for t in (*moments, self.ends)]
-        edges = np.sort(np.concatenate([even, *turns]))
-        self.edges = edges[np.append(True, edges[1:] != edges[:-1])]
+        self.edges = sorted_distinct(np.concatenate([even, *turns]))
         self.owner = np.searchsorted(base, self.edges, "right") - 1
         self.start_ticks = self.edges - self.shift[self.owner]
         next_ticks = self.start_ticks + np.diff(self.edges, append=self.edges[-1])

@@ -8,6 +8,7 @@ import numpy as np
 from wavegauge.analysis.program.places import Places, Program, program_of
 from wavegauge.arrays import MISSING, NEVER, Ints, Labels, find_rows, group_codes, pick, spread
 from wavegauge.arrays.columns import labels_where
+from wavegauge.arrays.intervals import sorted_distinct
 from wavegauge.model import Trace
 from wavegauge.model.libraries import Origin, short_frame
 from wavegauge.model.nesting import ThreadKey, by_thread
@@ -60,9 +61,9 @@ def host_pieces(trace: Trace, starts: Ints, ends: Ints, following: Ints) -> Host
     changes, parts = _changes(program), [(following[:0], starts[:0], ends[:0])]
     for key, rows in by_thread(process, thread):
         threads = {key, (key[0], int(main[rows[0]]))}
-        edges = np.concatenate([[-NEVER, NEVER], *(changes.get(each, [NEVER]) for each in threads)])
-        edges.sort()
-        edges = edges[np.append(True, edges[1:] != edges[:-1])]  # np.unique would hash them, which is slower.
+        edges = sorted_distinct(
+            np.concatenate([[-NEVER, NEVER], *(changes.get(each, [NEVER]) for each in threads)])
+        )
         first = np.searchsorted(edges, starts[rows], "right") - 1
         owner, turn = spread(np.maximum(np.searchsorted(edges, ends[rows]) - first, 1))
         stretch, edge = rows[owner], first[owner] + turn
